@@ -1,0 +1,71 @@
+cmake_minimum_required(VERSION 3.25)
+project(gnomon VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GNOMON_PYTHON "Build the Python extension" OFF)
+option(GNOMON_TESTS "Build the C++ tests" OFF)
+option(GNOMON_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  unset(CMAKE_CXX_COMPILER_LAUNCHER CACHE)
+endif()
+
+# The interpreter must round exactly as generated code does, so the compiler may not form FMAs.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fno-semantic-interposition
+                    $<$<BOOL:${GNOMON_WERROR}>:-Werror>)
+
+include(cmake/dependencies.cmake)
+
+# Sources include "gnomon/graph/op.h", in this tree as in an installed one.
+set(GNOMON_LAYERS types graph shared rewrites backends linker)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/gnomon)
+foreach(entry IN LISTS GNOMON_LAYERS ITEMS gnomon.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${PROJECT_BINARY_DIR}/include/gnomon/${entry} SYMBOLIC)
+endforeach()
+
+add_library(gnomon SHARED)
+add_library(gnomon::gnomon ALIAS gnomon)
+foreach(layer IN LISTS GNOMON_LAYERS)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/backends/cpu/loops\\.cpp$")
+  target_sources(gnomon PRIVATE ${sources})
+endforeach()
+target_compile_features(gnomon PUBLIC cxx_std_20)
+target_include_directories(gnomon PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
+                                         $<INSTALL_INTERFACE:include>)
+target_link_libraries(gnomon PRIVATE Boost::headers OpenBLAS::OpenBLAS gnomon_llvm ${SLEEF_LIBRARY}
+                                     Threads::Threads)
+# LLVM's symbols stay hidden, so that gnomon can share a process with another LLVM.
+target_link_options(gnomon PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections
+                                   LINKER:-Bsymbolic-functions LINKER:--as-needed)
+set_target_properties(gnomon PROPERTIES INSTALL_RPATH $ORIGIN)
+
+# The interpreter's loops are compiled once for each instruction set.
+set(flags_baseline "")
+set(flags_avx2 -march=x86-64-v3)
+set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+foreach(isa baseline avx2 avx512)
+  add_library(loops_${isa} OBJECT backends/cpu/loops.cpp)
+  target_compile_options(loops_${isa} PRIVATE -O3 -fno-trapping-math ${flags_${isa}})
+  target_compile_definitions(loops_${isa} PRIVATE GNOMON_LOOPS=${isa}_loops)
+  target_include_directories(loops_${isa} PRIVATE ${PROJECT_BINARY_DIR}/include)
+  target_sources(gnomon PRIVATE $<TARGET_OBJECTS:loops_${isa}>)
+endforeach()
+
+include(cmake/install.cmake)
+if(GNOMON_PYTHON)
+  add_subdirectory(python)
+endif()
+if(GNOMON_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
