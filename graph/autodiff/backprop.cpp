@@ -1,0 +1,168 @@
+#include "gnomon/graph/autodiff/backprop.h"
+
+#include "gnomon/graph/ops/broadcast.h"
+#include "gnomon/graph/ops/create.h"
+#include "gnomon/graph/ops/elemwise.h"
+#include "gnomon/graph/ops/gather.h"
+#include "gnomon/graph/ops/layout.h"
+#include "gnomon/graph/ops/leaves.h"
+#include "gnomon/graph/ops/reduce.h"
+#include "gnomon/graph/ops/subtensor.h"
+#include "gnomon/graph/walk.h"
+
+namespace gnomon {
+namespace {
+
+// Where there is a mask, the value is zero outside it because a `switch` did not take this branch.
+// Pullbacks mask their product again, so that 0 * inf leaves no NaN there.
+struct Cotangent {
+  Var value;
+  Var mask;
+};
+
+// Whether `x` is zeros with something added into a part, as the gradient of indexing is.
+bool is_sparse_sum(const Var& x) {
+  const auto* slice = x.made_by<IncSubtensor>();
+  const auto* rows = x.made_by<Scatter>();
+  if (!(slice && slice->write() == Write::add) && !(rows && rows->write() == Write::add))
+    return false;
+  return x.operand(0).made_by<Fill>() && scalar_constant(x.operand(0).operand(0)) == 0;
+}
+
+// Two cotangents of one variable have one shape, so a part can be added straight into the other.
+Var total(const Var& a, const Var& b) {
+  const bool second = is_sparse_sum(b);
+  if (a.dtype() != b.dtype() || !(second || is_sparse_sum(a))) return a + b;
+  const Node& part = *(second ? b : a).node();
+  return {part.with_inputs(chain({second ? a : b}, tail(part.inputs(), 1))), 0};
+}
+
+void accumulate(Cotangent& sum, const Cotangent& term) {
+  if (!sum.value) {
+    sum = term;
+    return;
+  }
+  sum.value = total(sum.value, term.value);
+  if (sum.mask != term.mask) sum.mask = sum.mask && term.mask ? sum.mask | term.mask : Var();
+}
+
+// Finishes an element-wise pullback, whose `product` is still in the shape of the result.
+Cotangent through_elemwise(const Var& result, int input, const Var& product, Var mask) {
+  const Type& type = result.operand(input).type();
+  const bool is_branch = is_call(result, "switch");
+  const Var value = mask && !is_branch ? where(mask, product, 0) : product;
+  if (is_branch) {
+    const Var taken = input == 1 ? result.operand(0) : logical_not(result.operand(0));
+    mask = mask ? mask & taken : taken;
+  }
+  return {sum_to(value, type), mask ? any(mask, repeated_axes(type, mask.type()), true) : Var()};
+}
+
+// A view only moves elements about, so its pullback can move the mask too.
+Var mask_through_view(const NodePtr& node, const Var& mask) {
+  const Vars outputs = outputs_of(node);
+  const Var spread = broadcast_like(astype(mask, DType::float32), outputs[0]);
+  return node->op().pullback(node->inputs(), outputs, {spread})[0] > 0;
+}
+
+class Backprop {
+ public:
+  Backprop(Inputs roots, Inputs wrt)
+      : dag_(roots),
+        varies_(dag_.value_count()),
+        matters_(dag_.value_count()),
+        sums_(dag_.value_count()) {
+    for (const Var& x : wrt) varies_[dag_.id(x)] = true;
+    for (int n = 0; n < dag_.node_count(); ++n) {
+      if (!passes_any(n)) continue;
+      for (int k = 0; k < dag_.node(n)->output_count(); ++k) varies_[dag_.output(n, k)] = true;
+    }
+  }
+
+  void seed(const Seed& seed) {
+    matters_[dag_.id(seed.variable)] = true;
+    add(dag_.id(seed.variable), {seed.cotangent, Var()});
+  }
+
+  void run() {
+    for (int n = dag_.node_count() - 1; n >= 0; --n) {
+      if (passes_any(n)) visit(n);
+    }
+  }
+
+  Var gradient(const Var& x) const {
+    const int value = dag_.id(x);
+    if (!matters_[value]) return {};
+    return sums_[value].value ? sums_[value].value : zero_gradient(x);
+  }
+
+ private:
+  bool passes(int n, size_t i) const {
+    return varies_[dag_.inputs(n)[i]] && dag_.node(n)->op().connects(i);
+  }
+
+  bool passes_any(int n) const {
+    for (size_t i = 0; i < dag_.inputs(n).size(); ++i) {
+      if (passes(n, i)) return true;
+    }
+    return false;
+  }
+
+  void add(int value, Cotangent term) {
+    const Type type = dag_.var(value).type();
+    if (is_float(type.dtype)) term.value = astype(term.value, type.dtype);
+    term.value = conform(term.value, type);
+    accumulate(sums_[value], term);
+  }
+
+  void visit(int n) {
+    const NodePtr& node = dag_.node(n);
+    Vars g(node->output_count());
+    bool matters = false;
+    for (int k = 0; k < node->output_count(); ++k) {
+      matters = matters || matters_[dag_.output(n, k)];
+      if (is_float(node->types()[k].dtype)) g[k] = sums_[dag_.output(n, k)].value;
+    }
+    if (!matters) return;
+    const SiteScope origin(node->site().file ? node->site() : SiteScope::current());
+    const bool flows = std::ranges::any_of(g, [](const Var& x) { return bool(x); });
+    const Vars terms = flows ? node->op().pullback(node->inputs(), outputs_of(node), g) : Vars{};
+    const Var mask = sums_[dag_.output(n)].mask;
+    for (int i = 0; i < std::ssize(node->inputs()); ++i) {
+      if (!passes(n, i)) continue;
+      matters_[dag_.inputs(n)[i]] = true;
+      if (i >= std::ssize(terms) || !terms[i]) continue;
+      Cotangent term{terms[i], Var()};
+      if (node->op().as<Elemwise>()) {
+        term = through_elemwise({node, 0}, i, terms[i], mask);
+      } else if (mask && dag_.traits(n).aliasing != Aliasing::none) {
+        term.mask = conform(mask_through_view(node, mask), node->inputs()[i].type());
+      }
+      add(dag_.inputs(n)[i], term);
+    }
+  }
+
+  Dag dag_;
+  std::vector<bool> varies_;   // It depends on one of `wrt`.
+  std::vector<bool> matters_;  // A seed depends on it.
+  std::vector<Cotangent> sums_;
+};
+
+}  // namespace
+
+Var zero_gradient(const Var& x) {
+  return broadcast_like(literal(0, is_float(x.dtype()) ? x.dtype() : DType::float64), x, true);
+}
+
+Vars backpropagate(const std::vector<Seed>& seeds, Inputs wrt) {
+  Vars roots = wrt;
+  for (const Seed& seed : seeds) roots.push_back(seed.variable);
+  Backprop backprop(roots, wrt);
+  for (const Seed& seed : seeds) backprop.seed(seed);
+  backprop.run();
+  Vars gradients;
+  for (const Var& x : wrt) gradients.push_back(backprop.gradient(x));
+  return gradients;
+}
+
+}  // namespace gnomon

@@ -1,0 +1,62 @@
+// The few things that a back end must be able to do. Each call records commands in the frame.
+#pragma once
+
+#include "gnomon/graph/frame.h"
+#include "gnomon/graph/scalar/kernel.h"
+
+namespace gnomon {
+
+// c = alpha * a @ b + beta * c, on matrices of any strides. Without `alpha` the scale is 1, and
+// without `beta` the old contents of c are not read. A scale of 0 does not hide a NaN.
+struct Product {
+  Array a, b, c;
+  Array alpha, beta;
+};
+
+// Index arrays of one shape, which address the leading axes of an array. Negative indices count
+// from the end, and one out of range is an IndexError.
+struct Lookup {
+  Arrays indices;
+  std::string label;  // What to call the array in that error.
+};
+
+enum class Write : uint8_t { set, add };
+
+class Device {
+ public:
+  // Runs the kernel at each position of `space`. Operands have its rank, and on each axis its
+  // extent or 1: an input is repeated along such an axis, and an output reduced. An output may be
+  // the very same view as an input.
+  virtual void map(Frame& f, const Kernel& kernel, const Dims& space, const Arrays& inputs,
+                   const Arrays& outputs) const = 0;
+
+  virtual void gemm(Frame& f, const Product& product) const = 0;
+
+  // Fills a dense int64 vector with 0, 1, 2 and so on.
+  virtual void iota(Frame& f, const Array& out) const = 0;
+
+  // The first position of the greatest or least element along the last axis. A NaN beats all.
+  virtual void arg_extremum(Frame& f, Monoid which, const Array& x, const Array& out) const = 0;
+
+  // out[0] = b[0] and out[i] = a[i] * out[i - 1] + b[i], along the last axis.
+  virtual void recurrence(Frame& f, const Array& a, const Array& b, const Array& out) const = 0;
+
+  // out = x[indices], and x[indices] = values or += values, in order.
+  virtual void gather(Frame& f, const Array& x, const Lookup& lookup, const Array& out) const = 0;
+  virtual void scatter(Frame& f, Write write, const Array& x, const Lookup& lookup,
+                       const Array& values) const = 0;
+
+  // Copies with broadcasting and conversion. Nothing is recorded where the two are one view.
+  void copy(Frame& f, const Array& from, const Array& to) const;
+
+  // `x` under another shape: a view where there is one, and otherwise a dense copy.
+  Array reshape(Frame& f, const Array& x, const Dims& shape) const;
+
+  // A copy in dense scratch.
+  Array pack(Frame& f, const Array& x) const;
+
+ protected:
+  ~Device() = default;  // Devices last as long as the process.
+};
+
+}  // namespace gnomon

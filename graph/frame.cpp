@@ -1,0 +1,45 @@
+#include "gnomon/graph/frame.h"
+
+#include "gnomon/graph/print.h"
+
+namespace gnomon {
+
+Frame::Frame(const Node& node, Arrays inputs, std::span<const int> overwrites)
+    : outputs(node.output_count()),
+      node_(node),
+      inputs_(std::move(inputs)),
+      overwrites_(overwrites) {}
+
+Dims Frame::integers(size_t first) const {
+  Dims values;
+  for (size_t i = first; i < inputs_.size(); ++i) values.push_back(inputs_[i].item<int64_t>());
+  return values;
+}
+
+std::string Frame::label(size_t i) const { return operand_label(node_.inputs(), i); }
+
+const Array& Frame::allocate(const Dims& shape, int output) {
+  if (!overwrites_.empty() && overwrites_[output] >= 0) {
+    const Array& old = inputs_[overwrites_[output]];
+    if (old.buffer()->writable && old.shape() == shape && !old.may_overlap_itself()) {
+      return outputs[output] = old;
+    }
+  }
+  return outputs[output] = scratch(node_.types()[output].dtype, shape);
+}
+
+Array Frame::scratch(DType dtype, const Dims& shape) {
+  Array array = Array::unplaced(dtype, shape);
+  buffers.push_back(array.buffer());
+  return array;
+}
+
+void Frame::finish() {
+  for (const BufferPtr& buffer : buffers) buffer->allocate();
+  for (const CommandPtr& command : commands) {
+    command->prepare();
+    command->run();
+  }
+}
+
+}  // namespace gnomon

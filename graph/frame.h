@@ -1,0 +1,72 @@
+// How a node runs: it is recorded once for a set of shapes, and its commands are replayed.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gnomon/graph/node.h"
+
+namespace gnomon {
+
+// Recorded work. Its arrays may be over placeholders, so it reads their addresses at each run.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  // Does all that can fail, and writes only to its own scratch. It comes before every `run`.
+  virtual void prepare() {}
+  virtual void run() noexcept = 0;
+
+  // Roughly the nanoseconds that `run` takes, from shapes alone.
+  virtual double cost() const = 0;
+};
+
+using CommandPtr = std::unique_ptr<Command>;
+
+// What an op sees while it is recorded. Every input has its layout, but only parameters are sure
+// to have their values yet, and new arrays get their memory afterwards.
+class Frame {
+ public:
+  // `overwrites` gives, for each output, the input whose memory it may take, or -1.
+  Frame(const Node& node, Arrays inputs, std::span<const int> overwrites = {});
+
+  const Node& node() const { return node_; }
+  const Arrays& inputs() const { return inputs_; }
+  const Array& input(size_t i) const { return inputs_[i]; }
+
+  // The values of the scalar parameters from input `first` on.
+  Dims integers(size_t first) const;
+
+  // What to call an input in an error.
+  std::string label(size_t i) const;
+
+  // Sets an output to an array of this shape: an input's, where the planner allowed that and the
+  // input can be written, or else a new one.
+  const Array& allocate(const Dims& shape, int output = 0);
+
+  // Sets an output to a view of an input or of scratch.
+  void set(Array view, int output = 0) { outputs[output] = std::move(view); }
+
+  Array scratch(DType dtype, const Dims& shape);
+
+  template <class T, class... Arguments>
+  void record(Arguments&&... arguments) {
+    commands.push_back(std::make_unique<T>(std::forward<Arguments>(arguments)...));
+  }
+
+  // Gives the new arrays memory of their own, and runs the commands at once.
+  void finish();
+
+  Arrays outputs;
+  std::vector<BufferPtr> buffers;  // The placeholders behind the new arrays.
+  std::vector<CommandPtr> commands;
+
+ private:
+  const Node& node_;
+  Arrays inputs_;
+  std::span<const int> overwrites_;
+};
+
+}  // namespace gnomon

@@ -1,0 +1,137 @@
+#include "gnomon/graph/ops/elemwise.h"
+
+#include "gnomon/graph/device.h"
+#include "gnomon/graph/ops/broadcast.h"
+#include "gnomon/graph/ops/leaves.h"
+#include "gnomon/graph/scalar/maths.h"
+
+namespace gnomon {
+namespace {
+
+DType float_dtype(Inputs operands) {
+  const DType common = common_dtype(operands);
+  if (is_float(common) || std::ranges::all_of(operands, is_weak)) return float_for(common);
+  DType dtype = DType::float32;
+  for (const Var& x : operands) {
+    if (!is_weak(x)) dtype = promote(dtype, x.dtype());
+  }
+  return dtype;
+}
+
+// A comparison with a number that the other side's dtype cannot hold is made in a wider one.
+DType comparison_dtype(Inputs operands) {
+  const DType common = common_dtype(operands);
+  const bool all_fit =
+      std::ranges::all_of(operands, [&](const Var& x) { return !is_weak(x) || fits(x, common); });
+  return all_fit ? common : promote(operands[0].dtype(), operands[1].dtype());
+}
+
+DType working_dtype(const ScalarFn& fn, Inputs operands) {
+  const DType common = common_dtype(operands);
+  const auto unless = [&](bool refused) {
+    if (refused) throw TypeError(fn.name, " is not defined for operands that promote to ", common);
+    return common;
+  };
+  switch (fn.signature) {
+    case Signature::any: return common;
+    case Signature::number: return unless(common == DType::bool_);
+    case Signature::integral: return unless(is_float(common));
+    case Signature::shift: unless(is_float(common)); [[fallthrough]];
+    case Signature::widening: return common == DType::bool_ ? DType::int8 : common;
+    case Signature::quotient: return is_float(common) ? common : DType::float64;
+    case Signature::compare: return comparison_dtype(operands);
+    case Signature::logical: return DType::bool_;
+    case Signature::choice: return common_dtype(std::span(operands).subspan(1));
+    case Signature::real:
+    case Signature::predicate: break;
+  }
+  return float_dtype(operands);
+}
+
+// uint64 and a signed integer promote to float64, which cannot tell large values apart. A negative
+// value is less than any other, and the rest compare as unsigned.
+Var compare_across_signs(const ScalarFn& fn, Inputs operands) {
+  const bool first_is_signed = is_signed(operands[0].dtype());
+  const Var& with_sign = operands[first_is_signed ? 0 : 1];
+  const Var as_unsigned = astype(maximum(with_sign, 0), DType::uint64);
+  return where(with_sign < 0, elemwise(fn, first_is_signed ? Vars{0, 1} : Vars{1, 0}),
+               elemwise(fn, first_is_signed ? Vars{as_unsigned, operands[1]}
+                                            : Vars{operands[0], as_unsigned}));
+}
+
+}  // namespace
+
+Scalar Elemwise::emit(Args operands) const {
+  return fn_ ? fn_->define(operands) : cast(operands[0], dtype_);
+}
+
+std::string Elemwise::details() const { return std::string(fn_ ? fn_->name : name_of(dtype_)); }
+
+Types Elemwise::infer(Inputs in) const { return {{dtype_, broadcast_static(key(), in)}}; }
+
+Shapes Elemwise::shape(Inputs in) const { return {broadcast_dims(in)}; }
+
+Vars Elemwise::pullback(Inputs in, Inputs out, Inputs g) const {
+  if (!fn_) return g;
+  return fn_->pullback ? fn_->pullback(in, out[0], g[0]) : Vars{};
+}
+
+bool Elemwise::may_overwrite(const Node& node, int /*output*/, int input) const {
+  const Type& type = node.inputs()[input].type();
+  return type.dtype == dtype_ && broadcast_alike(type, node.types()[0]);
+}
+
+void Elemwise::run(const Device& device, Frame& f) const {
+  const Dims space = broadcast_inputs(key(), f);
+  KernelBuilder builder;
+  std::vector<Scalar> operands;
+  for (const Array& input : f.inputs()) operands.push_back(builder.input(input.dtype()));
+  builder.store(emit(operands));
+  device.map(f, builder.finish(), space, f.inputs(), {f.allocate(space)});
+}
+
+DType common_dtype(std::span<const Var> operands) {
+  DType strong = DType::bool_;
+  DType weak = DType::bool_;
+  for (const Var& x : operands) {
+    if (is_weak(x)) {
+      weak = std::max(weak, x.dtype());
+    } else {
+      strong = promote(strong, x.dtype());
+    }
+  }
+  return strong == DType::bool_ || (is_float(weak) && !is_float(strong)) ? weak : strong;
+}
+
+Var elemwise(const ScalarFn& fn, Vars operands) {
+  if (std::ssize(operands) != fn.arity) {
+    throw TypeError(fn.name, " takes ", fn.arity, " operands, not ", operands.size());
+  }
+  const DType dtype = working_dtype(fn, operands);
+  const bool compares = fn.signature == Signature::compare;
+  if (compares && is_float(dtype) && !is_float(operands[0].dtype()) &&
+      !is_float(operands[1].dtype())) {
+    return compare_across_signs(fn, operands);
+  }
+  const double exponent = fn.name == "power" ? scalar_constant(operands[1]).value_or(1) : 1;
+  if (exponent < 0 && !is_float(dtype)) {
+    throw ValueError("power: an integer cannot be raised to the negative integer ", exponent);
+  }
+  int rank = 0;
+  for (const Var& x : operands) rank = std::max(rank, x.rank());
+  for (Var& x : operands) {
+    const bool is_test = fn.signature == Signature::choice && &x == operands.data();
+    const DType wanted = is_test ? DType::bool_ : dtype;
+    x = is_weak(x) ? literal(x, wanted, rank) : pad_left(astype(x, wanted), rank);
+  }
+  if (exponent == 0.5) return sqrt(operands[0]);  // As in NumPy, and unlike pow at -inf and -0.
+  const bool tests = compares || fn.signature == Signature::predicate;
+  return make<Elemwise>(std::move(operands), &fn, tests ? DType::bool_ : dtype);
+}
+
+Var astype(const Var& x, DType dtype) {
+  if (is_weak(x)) return literal(x, dtype);
+  return x.dtype() == dtype ? x : make<Elemwise>({x}, nullptr, dtype);
+}
+
+}  // namespace gnomon

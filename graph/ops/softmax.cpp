@@ -1,0 +1,59 @@
+#include "gnomon/graph/ops/softmax.h"
+
+#include "gnomon/graph/ops/elemwise.h"
+#include "gnomon/graph/ops/layout.h"
+#include "gnomon/graph/ops/shape.h"
+
+namespace gnomon {
+namespace {
+
+Var in_form(Softmax::Form form, const Var& x, const Axes& axes) {
+  return make<Softmax>({astype(x, float_for(x.dtype()))}, form, resolve_axes(axes, x.rank()));
+}
+
+}  // namespace
+
+std::string Softmax::details() const {
+  constexpr std::array names{"", "log, ", "logsumexp, "};
+  return concat(names.at(static_cast<size_t>(form_)), "axes=", axes_);
+}
+
+Types Softmax::infer(Inputs in) const {
+  Type type = in[0].type();
+  for (const int64_t axis : form_ == Form::log_sum ? axes_ : Dims{}) type.shape[axis] = 1;
+  return {type};
+}
+
+Shapes Softmax::shape(Inputs in) const {
+  Vars extents = dims(in[0]);
+  for (const int64_t axis : form_ == Form::log_sum ? axes_ : Dims{}) extents[axis] = extent(1);
+  return {extents};
+}
+
+Vars Softmax::pullback(Inputs in, Inputs out, Inputs g) const {
+  if (form_ == Form::plain) return {out[0] * (g[0] - sum(g[0] * out[0], axes_, true))};
+  const Var weights = softmax(in[0], axes_);
+  return {form_ == Form::log ? g[0] - weights * sum(g[0], axes_, true) : g[0] * weights};
+}
+
+Vars Softmax::expand(Inputs in) const {
+  Var peak = reduce(Monoid::max, in[0], axes_, true);
+  // Subtracting an infinite peak would make NaN of a sum that is simply infinite, or zero.
+  if (form_ == Form::log_sum) peak = where(isfinite(peak), peak, 0);
+  const Var shifted = in[0] - peak;
+  const Var raised = exp(shifted);
+  const Var total = sum(raised, axes_, true);
+  if (form_ == Form::plain) return {raised / total};
+  return {form_ == Form::log ? shifted - log(total) : log(total) + peak};
+}
+
+Var softmax(const Var& x, const Axes& axes) { return in_form(Softmax::Form::plain, x, axes); }
+Var log_softmax(const Var& x, const Axes& axes) { return in_form(Softmax::Form::log, x, axes); }
+
+Var logsumexp(const Var& x, const Axes& axes, bool keepdims) {
+  const Var kept = in_form(Softmax::Form::log_sum, x, axes);
+  if (keepdims) return kept;
+  return dimshuffle(kept, Dims::range(0, x.rank()).without(resolve_axes(axes, x.rank())));
+}
+
+}  // namespace gnomon

@@ -1,0 +1,101 @@
+#include "gnomon/graph/print.h"
+
+#include <array>
+#include <charconv>
+#include <iomanip>
+
+#include "gnomon/graph/ops/leaves.h"
+#include "gnomon/graph/walk.h"
+
+namespace gnomon {
+namespace {
+
+bool is_word_character(unsigned char c) {
+  return c >= 0x80 || c == '_' || (c >= '0' && c <= '9') ||
+         ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+}
+
+std::string number_text(const Array& value) {
+  return visit(value.dtype(), [&]<class T>(T) -> std::string {
+    if constexpr (std::is_same_v<T, bool>) {
+      return value.item<bool>() ? "True" : "False";
+    } else {
+      std::array<char, 32> text{};
+      return {text.data(), std::to_chars(text.begin(), text.end(), value.item<T>()).ptr};
+    }
+  });
+}
+
+}  // namespace
+
+std::string quoted_name(std::string_view name) {
+  const bool starts_well = !name.empty() && (name[0] < '0' || name[0] > '9');
+  if (starts_well && std::ranges::all_of(name, is_word_character)) return std::string(name);
+  std::ostringstream text;
+  text << '"' << std::hex << std::setfill('0');
+  for (const unsigned char c : name) {
+    if (c < 0x20 || c == 0x7f) {
+      text << "\\x" << std::setw(2) << int{c};
+    } else {
+      text << (c == '"' || c == '\\' ? "\\" : "") << c;
+    }
+  }
+  text << '"';
+  return text.str();
+}
+
+std::string describe(const Var& var) {
+  if (!var.name().empty()) return quoted_name(var.name());
+  const Array* value = constant_value(var);
+  if (value && value->size() == 1) return number_text(*value);
+  const Op& op = var.node()->op();
+  if (var.node()->is_leaf()) return concat('<', op.traits().name, ' ', var.type(), '>');
+  return concat(op.str(), '.', var.index());
+}
+
+std::string operand_label(std::string_view name, size_t i) {
+  return name.empty() ? concat("operand ", i + 1) : quoted_name(name);
+}
+
+std::string listing(const std::vector<Line>& lines, Inputs results, const VarPairs& updates) {
+  std::unordered_map<Var, size_t, Hash> numbers;
+  std::ostringstream text;
+  const auto list = [&](Inputs vars) {
+    for (size_t i = 0; i < vars.size(); ++i) {
+      const auto found = numbers.find(vars[i]);
+      text << (i ? ", " : "")
+           << (found == numbers.end() ? describe(vars[i]) : concat('%', found->second));
+    }
+  };
+  for (const auto& [node, in_place] : lines) {
+    const Vars outputs = outputs_of(node);
+    for (const Var& output : outputs) numbers.emplace(output, numbers.size());
+    list(outputs);
+    text << " = " << node->op().str(in_place) << '(';
+    list(node->inputs());
+    text << ")  #";
+    for (const Var& output : outputs) {
+      text << ' ' << (output.name().empty() ? "" : describe(output) + ": ") << output.type();
+    }
+    text << '\n';
+  }
+  for (const auto& [target, value] : updates) {
+    text << describe(target) << " <- ";
+    list({value});
+    text << '\n';
+  }
+  text << (results.empty() ? "return" : "return ");
+  list(results);
+  text << '\n';
+  return text.str();
+}
+
+std::string debugprint(Inputs results) {
+  std::vector<Line> lines;
+  for (const NodePtr& node : toposort(results)) {
+    if (!node->is_leaf()) lines.push_back({node});
+  }
+  return listing(lines, results);
+}
+
+}  // namespace gnomon
