@@ -1,0 +1,409 @@
+#include "gnomon/backends/cpu/emit.h"
+
+#include <map>
+#include <set>
+
+#include "gnomon/backends/cpu/loops.h"
+#include "gnomon/types/error.h"
+
+namespace gnomon::cpu {
+namespace {
+
+using std::string;
+
+// A bool is one bit in a register, and a byte in memory.
+DType in_memory(DType dtype) { return dtype == DType::bool_ ? DType::uint8 : dtype; }
+int64_t bit_width(DType dtype) { return dtype == DType::bool_ ? 1 : 8 * item_size(dtype); }
+
+string scalar_type(DType dtype) {
+  if (is_float(dtype)) return dtype == DType::float32 ? "float" : "double";
+  return concat('i', bit_width(dtype));
+}
+
+string scalar_constant(DType dtype, uint64_t bits) {
+  if (!is_float(dtype)) return concat(scalar_type(dtype), ' ', bits);
+  return concat(scalar_type(dtype), " bitcast (i", bit_width(dtype), ' ', bits, " to ",
+                scalar_type(dtype), ')');
+}
+
+string splat_constant(DType dtype, uint64_t bits) {
+  return concat("splat (", scalar_constant(dtype, bits), ')');
+}
+
+const char* conversion(DType from, DType to) {
+  if (is_float(from) && is_float(to)) return from < to ? "fpext" : "fptrunc";
+  if (is_float(from)) return is_signed(to) ? "fptosi" : "fptoui";
+  if (is_float(to)) return is_signed(from) ? "sitofp" : "uitofp";
+  if (bit_width(from) >= bit_width(to))
+    return bit_width(from) == bit_width(to) ? "bitcast" : "trunc";
+  return is_signed(from) ? "sext" : "zext";
+}
+
+// The spelling for floats, for signed integers, and for the rest.
+const char* mnemonic(Prim prim, DType dtype) {
+  static const std::map<Prim, std::array<const char*, 3>> table{
+      {Prim::add, {"fadd", "add", "add"}},
+      {Prim::sub, {"fsub", "sub", "sub"}},
+      {Prim::mul, {"fmul", "mul", "mul"}},
+      {Prim::div, {"fdiv", "sdiv", "udiv"}},
+      {Prim::lt, {"fcmp olt", "icmp slt", "icmp ult"}},
+      {Prim::le, {"fcmp ole", "icmp sle", "icmp ule"}},
+      {Prim::eq, {"fcmp oeq", "icmp eq", "icmp eq"}},
+      {Prim::ne, {"fcmp une", "icmp ne", "icmp ne"}},
+      {Prim::bit_and, {"", "and", "and"}},
+      {Prim::bit_or, {"", "or", "or"}},
+      {Prim::bit_xor, {"", "xor", "xor"}},
+      {Prim::shl, {"", "shl", "shl"}},
+      {Prim::shr, {"", "ashr", "lshr"}},
+      {Prim::sqrt, {"sqrt"}},
+      {Prim::floor, {"floor"}},
+      {Prim::ceil, {"ceil"}},
+      {Prim::trunc, {"trunc"}},
+      {Prim::rint, {"rint"}}};
+  return table.at(prim)[is_float(dtype) ? 0 : (is_signed(dtype) ? 1 : 2)];
+}
+
+// The function loops over rows. Each row has a loop over whole vectors, a masked tail, and the
+// folding of its reductions' lanes.
+class Emitter {
+ public:
+  explicit Emitter(const TileSpec& spec)
+      : spec_(spec),
+        kernel_(spec.kernel),
+        lanes_(spec.lanes),
+        inputs_(static_cast<int>(kernel_.inputs.size())) {}
+
+  string emit(std::string_view name) {
+    line("define void @", name,
+         "(ptr %pointers, ptr %row_strides, ptr %column_strides, i64 %rows, i64 %columns) nounwind "
+         "\"min-legal-vector-width\"=\"512\" {");
+    entry();
+    row_start();
+    whole_vectors();
+    tail();
+    row_end();
+    line("exit:\nret void\n}");
+    for (const string& declaration : declarations_) line(declaration);
+    return std::move(text_).str();
+  }
+
+ private:
+  template <class... Parts>
+  void line(const Parts&... parts) {
+    (text_ << ... << parts) << '\n';
+  }
+
+  template <class... Parts>
+  string value(const Parts&... parts) {
+    string name = "%v" + std::to_string(next_++);
+    line(name, " = ", parts...);
+    return name;
+  }
+
+  static string vector(DType dtype, int lanes) {
+    return concat('<', lanes, " x ", scalar_type(dtype), '>');
+  }
+  string vector(DType dtype) const { return vector(dtype, lanes_); }
+  string suffix(DType dtype) const {
+    return concat(".v", lanes_, is_float(dtype) ? 'f' : 'i', bit_width(dtype));
+  }
+  int operand_count() const { return static_cast<int>(spec_.access.size()); }
+  const Result& result(int operand) const { return kernel_.results[operand - inputs_]; }
+
+  DType dtype(int operand) const {
+    return operand < inputs_ ? kernel_.inputs[operand] : kernel_.code[result(operand).value].dtype;
+  }
+
+  // Calls `f(operand, monoid)` for each result that reduces a row to one value.
+  template <class F>
+  void for_row_reductions(F f) {
+    for (int i = inputs_; i < operand_count(); ++i) {
+      const auto monoid = result(i).reduce;
+      if (monoid && spec_.access[i] == Access::uniform) f(i, *monoid);
+    }
+  }
+
+  using Arguments = std::vector<std::pair<string, string>>;  // Types and values.
+
+  string intrinsic(const string& type, const string& name, const Arguments& arguments) {
+    string types;
+    string typed_values;
+    for (const auto& [argument_type, argument] : arguments) {
+      types += (types.empty() ? "" : ", ") + argument_type;
+      typed_values += concat(typed_values.empty() ? "" : ", ", argument_type, ' ', argument);
+    }
+    declarations_.insert(concat("declare ", type, " @llvm.", name, '(', types, ')'));
+    const string call = concat("call ", type, " @llvm.", name, '(', typed_values, ')');
+    if (type != "void") return value(call);
+    line(call);
+    return {};
+  }
+
+  string splat(DType dtype, const string& scalar) {
+    const string first = value("insertelement ", vector(dtype), " poison, ", scalar_type(dtype),
+                               ' ', scalar, ", i32 0");
+    return value("shufflevector ", vector(dtype), ' ', first, ", ", vector(dtype), " poison, ",
+                 vector(DType::int32), " zeroinitializer");
+  }
+
+  static string counting(DType dtype, int first, int count) {
+    string items;
+    for (int i = 0; i < count; ++i)
+      items += concat(i ? ", " : "<", scalar_type(dtype), ' ', first + i);
+    return concat(vector(dtype, count), ' ', items, '>');
+  }
+
+  string select(const string& test, DType dtype, const string& a, const string& b, int lanes) {
+    const string type = vector(dtype, lanes);
+    return value("select ", vector(DType::bool_, lanes), ' ', test, ", ", type, ' ', a, ", ", type,
+                 ' ', b);
+  }
+
+  string binary(Prim prim, DType dtype, const string& a, const string& b, int lanes) {
+    return value(mnemonic(prim, dtype), ' ', vector(dtype, lanes), ' ', a, ", ", b);
+  }
+
+  string fold(Monoid monoid, DType dtype, const string& total, const string& next, int lanes) {
+    if (monoid == Monoid::add) return binary(Prim::add, dtype, total, next, lanes);
+    if (monoid == Monoid::mul) return binary(Prim::mul, dtype, total, next, lanes);
+    const bool is_max = monoid == Monoid::max;
+    const string keeps =
+        binary(Prim::lt, dtype, is_max ? next : total, is_max ? total : next, lanes);
+    string chosen = select(keeps, dtype, total, next, lanes);
+    if (!is_float(dtype)) return chosen;
+    return select(binary(Prim::ne, dtype, total, total, lanes), dtype, total, chosen, lanes);
+  }
+
+  string element(const char* array, const char* type, int i) {
+    return value("load ", type, ", ptr ",
+                 value("getelementptr ", type, ", ptr %", array, ", i64 ", i));
+  }
+
+  void entry() {
+    line("entry:");
+    for (int k = 0; k < 4; ++k) line("%slot", k, " = alloca [", lanes_, " x i64], align 64");
+    for (int i = 0; i < operand_count(); ++i) {
+      bases_.push_back(element("pointers", "ptr", i));
+      row_strides_.push_back(element("row_strides", "i64", i));
+      if (spec_.access[i] != Access::strided) continue;
+      column_strides_[i] = element("column_strides", "i64", i);
+      const string strides = splat(DType::int64, column_strides_[i]);
+      lane_offsets_[i] = value("mul ", counting(DType::int64, 0, lanes_), ", ", strides);
+    }
+    line("%whole = and i64 %columns, ", -lanes_);
+    line("%rest = sub i64 %columns, %whole");
+    const string rest = splat(DType::int32, value("trunc i64 %rest to i32"));
+    line("%mask = icmp ult ", counting(DType::int32, 0, lanes_), ", ", rest);
+    line("%has_whole = icmp ne i64 %whole, 0\n%has_rest = icmp ne i64 %rest, 0\nbr label %row");
+  }
+
+  void row_start() {
+    line("row:\n%r = phi i64 [0, %entry], [%r.next, %row.end]");
+    for (int i = 0; i < operand_count(); ++i) {
+      rows_.push_back(value("getelementptr i8, ptr ", bases_[i], ", i64 ",
+                            value("mul i64 %r, ", row_strides_[i])));
+      if (i >= inputs_ || spec_.access[i] != Access::uniform) continue;
+      const DType stored = in_memory(dtype(i));
+      uniforms_[i] = splat(stored, value("load ", scalar_type(stored), ", ptr ", rows_[i]));
+    }
+    line("br i1 %has_whole, label %body, label %body.end");
+  }
+
+  // Each row reduction's lanes, coming from the start of the row or from the loop.
+  void join_lanes(const char* name) {
+    for_row_reductions([&](int i, Monoid monoid) {
+      line('%', name, i, " = phi ", vector(dtype(i)), " [",
+           splat_constant(dtype(i), identity_bits(monoid, dtype(i))), ", %row], [%body.lanes", i,
+           ", %body]");
+    });
+  }
+
+  void whole_vectors() {
+    line("body:\n%c = phi i64 [0, %row], [%c.next, %body]");
+    join_lanes("running");
+    step("%c", false, "%running", "%body.lanes");
+    line("%c.next = add i64 %c, ", lanes_);
+    line(
+        "%more = icmp ult i64 %c.next, %whole\nbr i1 %more, label %body, label "
+        "%body.end\nbody.end:");
+    join_lanes("whole.lanes");
+    line("br i1 %has_rest, label %tail, label %row.end");
+  }
+
+  void tail() {
+    line("tail:");
+    step("%whole", true, "%whole.lanes", "%tail.lanes");
+    line("br label %row.end");
+  }
+
+  void row_end() {
+    line("row.end:");
+    for_row_reductions([&](int i, Monoid) {
+      line("%lanes", i, " = phi ", vector(dtype(i)), " [%whole.lanes", i,
+           ", %body.end], [%tail.lanes", i, ", %tail]");
+    });
+    for_row_reductions([&](int i, Monoid monoid) {
+      const DType type = dtype(i);
+      string lanes = concat("%lanes", i);
+      for (int half = lanes_ / 2; half > 0; half /= 2) {
+        const string source = concat("shufflevector ", vector(type, 2 * half), ' ', lanes, ", ",
+                                     vector(type, 2 * half), " poison, ");
+        const string lower = value(source, counting(DType::int32, 0, half));
+        lanes = fold(monoid, type, lower, value(source, counting(DType::int32, half, half)), half);
+      }
+      const string total =
+          fold(monoid, type, value("load ", vector(type, 1), ", ptr ", rows_[i]), lanes, 1);
+      line("store ", vector(type, 1), ' ', total, ", ptr ", rows_[i]);
+    });
+    line(
+        "%r.next = add i64 %r, 1\n%again = icmp ult i64 %r.next, %rows\nbr i1 %again, label %row, "
+        "label %exit");
+  }
+
+  // One vector of columns. Every load comes before every store, since an output may be an input.
+  void step(const char* column, bool masked, const char* lanes_in, const char* lanes_out) {
+    column_ = column;
+    masked_ = masked;
+    std::vector<string> loaded(inputs_);
+    const auto input = [&](int i) -> const string& {
+      return loaded[i].empty() ? loaded[i] = load(i) : loaded[i];
+    };
+    std::vector<string> values(kernel_.code.size());
+    const auto get = [&](int id) -> const string& {
+      return kernel_.code[id].prim == Prim::input ? input(static_cast<int>(kernel_.code[id].bits))
+                                                  : values[id];
+    };
+    for (size_t id = 0; id < values.size(); ++id) {
+      const Instr& instr = kernel_.code[id];
+      if (instr.prim == Prim::input) continue;
+      std::vector<string> operands;
+      for (const int operand : instr.args) {
+        if (operand >= 0) operands.push_back(get(operand));
+      }
+      values[id] = compute(instr, operands);
+    }
+    for (const Result& each : kernel_.results) get(each.value);
+    for (int i = inputs_; i < operand_count(); ++i) {
+      const string& next = get(result(i).value);
+      const auto monoid = result(i).reduce;
+      if (!monoid || spec_.access[i] != Access::uniform) {
+        store(i, monoid ? fold(*monoid, dtype(i), load(i), next, lanes_) : next);
+        continue;
+      }
+      const string before = concat(lanes_in, i);
+      const string after = fold(*monoid, dtype(i), before, next, lanes_);
+      line(lanes_out, i, " = select ", mask_type(), ' ', mask(), ", ", vector(dtype(i)), ' ', after,
+           ", ", vector(dtype(i)), ' ', before);
+    }
+  }
+
+  string mask_type() const { return vector(DType::bool_); }
+  string mask() const { return masked_ ? "%mask" : "splat (i1 true)"; }
+
+  // The operand's place at this column: one pointer, or one for each lane.
+  std::pair<string, string> address(int i) {
+    if (spec_.access[i] == Access::contiguous) {
+      return {"ptr", value("getelementptr ", scalar_type(in_memory(dtype(i))), ", ptr ", rows_[i],
+                           ", i64 ", column_)};
+    }
+    const string first = value("getelementptr i8, ptr ", rows_[i], ", i64 ",
+                               value("mul i64 ", column_, ", ", column_strides_[i]));
+    return {concat('<', lanes_, " x ptr>"), value("getelementptr i8, ptr ", first, ", ",
+                                                  vector(DType::int64), ' ', lane_offsets_[i])};
+  }
+
+  string access_name(int i, const char* contiguous, const char* strided) const {
+    const bool is_strided = spec_.access[i] == Access::strided;
+    return concat("masked.", is_strided ? strided : contiguous, suffix(in_memory(dtype(i))),
+                  is_strided ? concat(".v", lanes_, "p0") : ".p0");
+  }
+
+  string load(int i) {
+    const string type = vector(in_memory(dtype(i)));
+    const string align = std::to_string(item_size(dtype(i)));
+    string loaded;
+    if (spec_.access[i] == Access::uniform) {
+      loaded = uniforms_[i];
+    } else if (spec_.access[i] == Access::contiguous && !masked_) {
+      loaded = value("load ", type, ", ptr ", address(i).second, ", align ", align);
+    } else {
+      loaded =
+          intrinsic(type, access_name(i, "load", "gather"),
+                    {address(i), {"i32", align}, {mask_type(), mask()}, {type, "zeroinitializer"}});
+    }
+    return dtype(i) == DType::bool_ ? value("icmp ne ", type, ' ', loaded, ", zeroinitializer")
+                                    : loaded;
+  }
+
+  void store(int i, string stored) {
+    const string type = vector(in_memory(dtype(i)));
+    const string align = std::to_string(item_size(dtype(i)));
+    if (dtype(i) == DType::bool_) stored = value("zext ", mask_type(), ' ', stored, " to ", type);
+    if (spec_.access[i] == Access::contiguous && !masked_) {
+      line("store ", type, ' ', stored, ", ptr ", address(i).second, ", align ", align);
+    } else {
+      intrinsic("void", access_name(i, "store", "scatter"),
+                {{type, stored}, address(i), {"i32", align}, {mask_type(), mask()}});
+    }
+  }
+
+  // A routine runs in the interpreter's own loop, so the two tiers cannot differ in it.
+  string call_routine(const Instr& instr, const std::vector<string>& operands) {
+    const auto pointer = [](auto* address) {
+      return concat("inttoptr (i64 ", reinterpret_cast<uintptr_t>(address), " to ptr)");
+    };
+    string slots;
+    for (size_t k = 0; k < instr.args.size(); ++k) {
+      if (k < operands.size())
+        line("store ", vector(instr.dtype), ' ', operands[k], ", ptr %slot", k, ", align 64");
+      slots += concat("ptr %slot", k < operands.size() ? k : 0, ", ");
+    }
+    line("call void ", pointer(loops().find(instr, instr.dtype)), '(', slots, "ptr %slot3, i64 ",
+         masked_ ? "%rest" : std::to_string(lanes_), ", ptr ", pointer(instr.routine), ')');
+    return value("load ", vector(instr.dtype), ", ptr %slot3, align 64");
+  }
+
+  string compute(const Instr& instr, const std::vector<string>& a) {
+    if (instr.prim == Prim::constant) return splat_constant(instr.dtype, instr.bits);
+    const DType from = operand_dtype(kernel_, instr);
+    const string type = vector(from);
+    switch (instr.prim) {
+      case Prim::call: return call_routine(instr, a);
+      case Prim::select: return select(a[0], from, a[1], a[2], lanes_);
+      case Prim::bitcast: return value("bitcast ", type, ' ', a[0], " to ", vector(instr.dtype));
+      case Prim::convert:
+        return value(conversion(from, instr.dtype), ' ', type, ' ', a[0], " to ",
+                     vector(instr.dtype));
+      case Prim::neg:
+        return is_float(from) ? value("fneg ", type, ' ', a[0])
+                              : binary(Prim::sub, from, "zeroinitializer", a[0], lanes_);
+      case Prim::fma:
+        if (!loops().has_fma)
+          return binary(Prim::add, from, binary(Prim::mul, from, a[0], a[1], lanes_), a[2], lanes_);
+        return intrinsic(type, "fma" + suffix(from), {{type, a[0]}, {type, a[1]}, {type, a[2]}});
+      default:
+        if (a.size() == 2) return binary(instr.prim, from, a[0], a[1], lanes_);
+        return intrinsic(type, mnemonic(instr.prim, from) + suffix(from), {{type, a[0]}});
+    }
+  }
+
+  const TileSpec& spec_;
+  const Kernel& kernel_;
+  int lanes_;
+  int inputs_;
+  std::ostringstream text_;
+  std::set<string> declarations_;
+  int next_ = 0;
+  std::vector<string> bases_, row_strides_, rows_;
+  std::map<int, string> column_strides_, lane_offsets_, uniforms_;
+  const char* column_ = "";
+  bool masked_ = false;
+};
+
+}  // namespace
+
+std::string emit_llvm(const TileSpec& spec, std::string_view name) {
+  return Emitter(spec).emit(name);
+}
+
+}  // namespace gnomon::cpu
