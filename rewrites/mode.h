@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace gnomon {
+
+// Which rules a function is compiled with.
+class Mode {
+ public:
+  // Every rule, and native code for the kernels that earn it.
+  static Mode fast_run();
+
+  // Merging and stabilisation only, in the interpreter.
+  static Mode fast_compile();
+
+  // Each name is that of a rule, or of a phase and so of all its rules.
+  Mode excluding(const std::vector<std::string>& names) const;
+  Mode including(const std::vector<std::string>& names) const;
+
+  bool enables(std::string_view rule) const { return !excluded_.contains(rule); }
+  bool compiles_kernels() const { return compiles_kernels_; }
+
+ private:
+  std::set<std::string, std::less<>> excluded_;
+  bool compiles_kernels_ = true;
+};
+
+// How often each rule fired.
+class Report {
+ public:
+  void count(const std::string& rule, int times = 1) {
+    if (times > 0) counts_[rule] += times;
+  }
+  bool fired(std::string_view rule) const { return counts_.contains(rule); }
+  const std::map<std::string, int, std::less<>>& counts() const { return counts_; }
+
+ private:
+  std::map<std::string, int, std::less<>> counts_;
+};
+
+}  // namespace gnomon

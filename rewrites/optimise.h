@@ -1,0 +1,11 @@
+#pragma once
+
+#include "gnomon/graph/device.h"
+#include "gnomon/rewrites/mode.h"
+
+namespace gnomon {
+
+// Takes expressions through every phase. The results have only ops that can run.
+Vars optimise(Vars roots, const Mode& mode, const Device& device, Report& report);
+
+}  // namespace gnomon

@@ -1,0 +1,40 @@
+// Cheaper instructions for operations with a constant operand.
+#include <cmath>
+
+#include "gnomon/rewrites/rule.h"
+
+namespace gnomon {
+namespace {
+
+// Up to here, repeated multiplication stays within a few units in the last place.
+constexpr double largest_exponent = 8;
+
+Var small_power(const Var& x) {
+  const double exponent = scalar_constant(x.operand(1)).value_or(0);
+  if (exponent == 0 || exponent != std::trunc(exponent) || std::abs(exponent) > largest_exponent)
+    return {};
+  Var factor = exponent < 0 ? 1 / x.operand(0) : x.operand(0);
+  Var result;
+  for (auto rest = static_cast<int>(std::abs(exponent)); rest > 0;
+       rest /= 2, factor = square(factor)) {
+    if (rest % 2 == 1) result = result ? result * factor : factor;
+  }
+  return result;
+}
+
+Var over_power_of_two(const Var& x) {
+  int exponent = 0;
+  const double divisor = scalar_constant(x.operand(1)).value_or(0);
+  const bool inverts_exactly =
+      std::abs(std::frexp(divisor, &exponent)) == 0.5 && std::abs(exponent) < 126;
+  return inverts_exactly ? x.operand(0) * (1 / divisor) : Var();
+}
+
+}  // namespace
+
+void add_special_rules(RuleSet specialise) {
+  specialise.add("small_power", {"power"}, small_power, Effect::rounding);
+  specialise.add("over_power_of_two", {"divide"}, over_power_of_two, Effect::exact);
+}
+
+}  // namespace gnomon

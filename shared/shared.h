@@ -1,0 +1,36 @@
+// Variables that keep a value between calls.
+#pragma once
+
+#include "gnomon/graph/ops/leaves.h"
+#include "gnomon/shared/storage.h"
+
+namespace gnomon {
+
+class Shared : public Var {
+ public:
+  // `var` must be a shared variable.
+  explicit Shared(Var var);
+
+  // With `borrow` the memory itself is handed over, and later updates write into it where the
+  // shape stays the same. Otherwise it is copied. The old value's memory is never written.
+  Array get_value(bool borrow = false) const;
+  void set_value(const Array& value, bool borrow = false) const;
+
+  // The update that a function applies when it uses this variable and is given none. May be null.
+  Var default_update() const;
+  void set_default_update(const Var& update) const;
+
+  Storage& storage() const;
+
+  // Throw unless `value` could be the variable's value, or its update.
+  void check_value(const Array& value) const;
+  void check_update(const Var& update) const;
+};
+
+// No axis broadcasts, and the shape may change, unless `declared` fixes extents.
+Shared shared(const Array& value, std::string name = {}, bool borrow = false,
+              const std::optional<Dims>& declared = {});
+
+bool is_shared(const Var& var);
+
+}  // namespace gnomon
