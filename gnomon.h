@@ -1,0 +1,18 @@
+// The whole of gnomon's C++ interface.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "gnomon/backends/cpu/cpu.h"
+#include "gnomon/graph/ops/create.h"
+#include "gnomon/graph/ops/dot.h"
+#include "gnomon/graph/ops/elemwise.h"
+#include "gnomon/graph/ops/index.h"
+#include "gnomon/graph/ops/layout.h"
+#include "gnomon/graph/ops/leaves.h"
+#include "gnomon/graph/ops/reduce.h"
+#include "gnomon/graph/ops/shape.h"
+#include "gnomon/graph/ops/softmax.h"
+#include "gnomon/linker/function.h"
+#include "gnomon/rewrites/grad.h"
+#include "gnomon/shared/shared.h"
+// IWYU pragma: end_exports

@@ -1,0 +1,63 @@
+// Compiling expressions into something that can be called.
+#pragma once
+
+#include "gnomon/graph/print.h"
+#include "gnomon/linker/program.h"
+#include "gnomon/rewrites/mode.h"
+#include "gnomon/shared/shared.h"
+
+namespace gnomon {
+
+// With `borrow`, the function may overwrite the argument, and return it as an output.
+struct In {
+  In(Var input, bool lends = false) : variable(std::move(input)), borrow(lends) {}
+
+  Var variable;
+  bool borrow;
+};
+
+// With `borrow`, the output may be a view of an argument.
+struct Out {
+  Out(Var output, bool borrows = false) : variable(std::move(output)), borrow(borrows) {}
+
+  Var variable;
+  bool borrow;
+};
+
+struct FunctionOptions {
+  VarPairs updates{};  // Shared variables and their next values. All see the old values.
+  VarPairs givens{};   // Variables and what to put in their places, all at once.
+  Mode mode = Mode::fast_run();
+  bool default_updates = true;
+  Vars frozen{};  // Shared variables whose default updates are left out.
+  bool allow_unused_inputs = false;
+};
+
+// Copies are cheap and share everything. Any number of threads may call one at a time, and a call
+// that throws changes no shared variable.
+class Function {
+ public:
+  Arrays operator()(const Arrays& arguments = {}) const;
+  Arrays call(std::span<const Array> arguments, Caller& caller) const;
+
+  // The schedule, with each node's in-place decision.
+  std::vector<Line> toposort() const;
+  const Program& program() const;
+  const Report& report() const;
+
+  // The positions of the inputs that no output or update mentions.
+  const std::vector<int>& unused_inputs() const;
+
+ private:
+  friend Function function(const std::vector<In>&, const std::vector<Out>&, const FunctionOptions&);
+  struct State;
+
+  std::shared_ptr<State> state_;
+};
+
+Function function(const std::vector<In>& inputs, const std::vector<Out>& outputs,
+                  const FunctionOptions& options = {});
+
+std::string debugprint(const Function& f);
+
+}  // namespace gnomon

@@ -1,0 +1,70 @@
+// A graph with its order of execution and its use of memory decided.
+#pragma once
+
+#include <limits>
+
+#include "gnomon/graph/walk.h"
+
+namespace gnomon {
+
+// What a function reads and makes. Sources are its arguments and then its shared variables, and
+// results are its outputs and then its updates.
+struct Interface {
+  struct Source {
+    Var variable;
+    bool is_workspace = false;  // An argument that the caller lets the function overwrite.
+  };
+  struct Result {
+    Var value;
+    bool may_view_argument = false;
+    int target = -1;  // For an update, the source that it replaces.
+  };
+
+  std::vector<Source> sources;
+  std::vector<Result> results;
+  int argument_count = 0;
+  int output_count = 0;
+
+  // The results, then the sources.
+  Vars roots() const {
+    Vars all;
+    for (const Result& result : results) all.push_back(result.value);
+    for (const Source& source : sources) all.push_back(source.variable);
+    return all;
+  }
+};
+
+enum class Timing : uint8_t {
+  once,     // Its small result depends on shapes alone, and is computed while recording.
+  steady,   // It is recorded once for a set of shapes, and replayed.
+  dynamic,  // Its layout depends on values, so it is recorded again at every call.
+};
+
+struct Step {
+  int node;
+  Timing timing = Timing::steady;
+  bool commits = false;           // It runs in the second phase, and may write a shared variable.
+  std::vector<int> overwrites{};  // For each output, the input whose memory it takes, or -1.
+
+  bool is_in_place() const {
+    return std::ranges::any_of(overwrites, [](int input) { return input >= 0; });
+  }
+};
+
+struct Program {
+  static constexpr int kept = std::numeric_limits<int>::max();
+
+  Interface interface;
+  Dag dag;
+  std::vector<int> sources;  // Values of the dag, as are the results.
+  std::vector<int> results;
+  std::vector<bool> exchanged;  // For each result: it is another shared variable's old memory.
+  std::vector<Step> steps{};    // Those that commit come last.
+  std::vector<int> release{};   // For each value, the last step that needs its memory, or `kept`.
+};
+
+// Copies the results that need memory of their own, orders the nodes, and chooses what they
+// overwrite.
+Program plan(Interface interface, bool in_place);
+
+}  // namespace gnomon

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "gnomon/graph/device.h"
+#include "gnomon/linker/program.h"
+#include "gnomon/shared/storage.h"
+
+namespace gnomon {
+
+// A source's value in one call, and what may be done to its memory.
+struct Binding {
+  const Array* value;
+  bool writable = false;      // Steps may overwrite it.
+  bool keeps_memory = false;  // An update that ends up elsewhere is copied back into it.
+};
+
+// A program's commands for one set of source layouts. They are recorded over placeholders, which
+// each call points at its own memory, so a steady call does no work on shapes.
+//
+// Dynamic steps cut the program into segments. A segment is recorded again only when a step before
+// it changes its layout. Scratch that lives within one segment has a fixed place in the arena,
+// and any other buffer is allocated for the call.
+class Recording {
+ public:
+  Recording(const Program& program, const Device& device, std::span<const Binding> bindings);
+
+  // The first phase: everything that can fail. No shared variable is written.
+  void run(std::span<const Binding> bindings, BufferPtr& arena, Caller& caller);
+
+  // The second phase.
+  void commit() noexcept;
+
+  // Where a result is, between `run` and `release`.
+  Array result(size_t i) const { return results_[i].resolved(); }
+
+  // Lets go of the call's memory.
+  void release() noexcept;
+
+ private:
+  struct Recorded {
+    CommandPtr command;
+    const Node* node;
+  };
+
+  struct Segment {
+    int begin = 0, end = 0;  // Steps. The first is dynamic, except in the first segment.
+    std::vector<Recorded> commands{}, commit_commands{};
+    std::vector<Recorded> head_commit_commands{};  // Those of the dynamic step, in this call.
+    double cost = 0;
+
+    std::vector<std::pair<BufferPtr, int64_t>> scratch{};  // With offsets in the arena.
+    int64_t arena_bytes = 0;
+    std::byte* arena = nullptr;  // What the scratch points into now.
+
+    // Placeholders with the last step that needs them.
+    std::vector<std::pair<BufferPtr, int>> per_call{}, stand_ins{};
+  };
+
+  Frame record_step(const Step& step) const;
+  void run_dynamic_step(size_t segment, Caller& caller);
+  void record(Segment& segment, std::span<const Binding> bindings);
+  void record_results(Segment& segment, std::span<const Binding> bindings);
+  void provide_memory(Segment& segment, BufferPtr& arena);
+  void expire(const Segment& segment);
+
+  const Program& program_;
+  const Device& device_;
+  Arrays values_;
+  Arrays results_;
+  std::vector<Segment> segments_;
+  size_t valid_ = 0;  // How many segments, from the first, are up to date.
+  std::vector<std::pair<int, Buffer*>> expiring_;  // A heap of what this call holds, by last step.
+};
+
+}  // namespace gnomon

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <list>
+
+#include "gnomon/linker/recording.h"
+
+namespace gnomon {
+
+// All that one call of a program needs to itself: its scratch, and recordings for the layouts
+// that it has met lately.
+class Workspace {
+ public:
+  Workspace(const Program& program, const Device& device) : program_(program), device_(device) {}
+
+  // `claims` lock the program's shared variables, which follow the arguments among its sources.
+  Arrays call(std::span<const Array> arguments, std::span<const Claim> claims, Caller& caller);
+
+ private:
+  struct Extent {
+    const std::byte *low, *high;
+    Binding* binding;
+  };
+
+  void bind(std::span<const Array> arguments, std::span<const Claim> claims);
+  void forbid_overlaps(size_t first, bool Binding::* permission);
+  Recording& recording();
+
+  const Program& program_;
+  const Device& device_;
+  std::vector<Binding> bindings_;
+  std::vector<Extent> extents_;
+  std::vector<int64_t> signature_;
+  std::list<std::pair<std::vector<int64_t>, Recording>> recordings_;  // The latest first.
+  BufferPtr arena_;
+};
+
+// Idle workspaces. A thread takes one out for the length of a call, so threads can share a
+// function, and there is no lock for `fork` to leave held.
+class WorkspacePool {
+ public:
+  WorkspacePool() = default;
+  WorkspacePool(const WorkspacePool&) = delete;
+  WorkspacePool& operator=(const WorkspacePool&) = delete;
+  ~WorkspacePool() {
+    while (take()) continue;
+  }
+
+  std::unique_ptr<Workspace> take();
+  void give_back(std::unique_ptr<Workspace> workspace) noexcept;
+
+ private:
+  std::array<std::atomic<Workspace*>, 64> idle_{};
+};
+
+}  // namespace gnomon
