@@ -1,0 +1,44 @@
+# `make demo` and `make test` do all the set-up that they need.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+BUILD := build
+CXX_FILES = $(shell find types graph shared rewrites backends linker python tests examples \
+                         -name '*.cpp' -o -name '*.h') gnomon.h
+
+.PHONY: demo test build lint format clean
+
+demo: build
+	$(BIN)/python examples/digits.py
+
+test: build
+	$(BUILD)/tests/cpp/gnomon_tests
+	$(BIN)/python -m pytest -q
+
+build: $(VENV)/ready
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --editable . \
+	  -C build-dir=$(BUILD) -C cmake.define.GNOMON_TESTS=ON -C cmake.define.GNOMON_WERROR=$(if $(CI),ON,OFF)
+
+$(VENV)/ready: requirements-dev.txt tools/install_packages
+	tools/install_packages build
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	touch $@
+
+lint: build
+	tools/install_packages lint
+	$(BIN)/python tools/check_includes.py
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	run-clang-tidy-19 -quiet -p $(BUILD) -j $$(nproc)
+
+format: $(VENV)/ready
+	tools/install_packages lint
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+	clang-format-19 -i $(CXX_FILES)
+
+clean:
+	rm -rf $(BUILD) $(VENV)

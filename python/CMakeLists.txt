@@ -1,0 +1,10 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 3 CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE gnomon Python::NumPy)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+
+install(TARGETS _core gnomon LIBRARY DESTINATION gnomon COMPONENT python)
+install(FILES ${OpenBLAS_LIBRARIES} DESTINATION gnomon COMPONENT python)

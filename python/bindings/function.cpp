@@ -1,0 +1,70 @@
+// Modes, compiling, and what can be asked of a compiled function.
+#include "callable.h"
+#include "gnomon/rewrites/rule.h"
+
+namespace gnomon::python {
+namespace {
+
+using Borrowed = std::vector<std::pair<Var, bool>>;
+
+Function compile(const Borrowed& inputs, const Borrowed& outputs, VarPairs updates, VarPairs givens,
+                 Mode mode, bool default_updates, Vars frozen) {
+  std::vector<In> ins;
+  std::vector<Out> outs;
+  for (const auto& [x, borrow] : inputs) ins.emplace_back(x, borrow);
+  for (const auto& [x, borrow] : outputs) outs.emplace_back(x, borrow);
+  return function(ins, outs,
+                  {std::move(updates), std::move(givens), std::move(mode), default_updates,
+                   std::move(frozen), true});
+}
+
+// Each step as its first output, and the inputs that its outputs overwrite.
+auto steps_of(const Function& f) {
+  std::vector<std::pair<Var, std::vector<int>>> steps;
+  for (const Step& step : f.program().steps)
+    steps.emplace_back(Var(f.program().dag.node(step.node), 0), step.overwrites);
+  return steps;
+}
+
+auto ends_of(const Function& f) {
+  std::pair<Vars, Vars> ends;
+  for (const auto& source : f.program().interface.sources) ends.first.push_back(source.variable);
+  for (const auto& result : f.program().interface.results) ends.second.push_back(result.value);
+  return ends;
+}
+
+auto describe_rules() {
+  std::vector<std::array<std::string_view, 3>> rows;
+  for (const Rule& rule : all_rules())
+    rows.push_back({rule.name, name_of(rule.phase), name_of(rule.effect)});
+  return rows;
+}
+
+}  // namespace
+
+void bind_function(py::module_& m) {
+  m.def("rules", describe_rules);
+  py::class_<Mode>(m, "Mode")
+      .def_static("fast_run", Mode::fast_run)
+      .def_static("fast_compile", Mode::fast_compile)
+      .def("excluding", &Mode::excluding)
+      .def("including", &Mode::including)
+      .def("enables", &Mode::enables);
+
+  py::class_<Function>(m, "Compiled")
+      .def(py::init(&compile), py::call_guard<AtUserSite>())
+      .def("steps", steps_of)
+      .def("ends", ends_of)
+      .def("unused_inputs", &Function::unused_inputs)
+      .def("fired", [](const Function& f) { return f.report().counts(); })
+      .def("debugprint", [](const Function& f) { return debugprint(f); });
+
+  m.attr("Callable") = make_callable_type();
+  m.def("attach", [](py::handle callable, const Function& f, std::string_view packaging,
+                     std::vector<bool> strict) {
+    const Packaging listed = packaging == "list" ? Packaging::list : Packaging::custom;
+    attach(callable, f, packaging == "single" ? Packaging::single : listed, std::move(strict));
+  });
+}
+
+}  // namespace gnomon::python

@@ -1,0 +1,116 @@
+// Handles on variables, nodes and ops. The package wraps them in the classes that users see.
+#include "bindings.h"
+#include "gnomon/graph/print.h"
+#include "gnomon/rewrites/grad.h"
+#include "gnomon/shared/shared.h"
+
+namespace gnomon::python {
+namespace {
+
+struct OpHandle {
+  OpPtr op;
+};
+
+const char* kind_of(const Var& x) {
+  if (!x.node()->is_leaf()) return "variable";
+  if (is_shared(x)) return "shared";
+  return constant_value(x) ? "constant" : "variable";
+}
+
+Var number(py::handle value) {
+  if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
+  if (PyFloat_Check(value.ptr())) return value.cast<double>();
+  int overflow = 0;
+  const int64_t small = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (overflow == 0) return small;
+  const uint64_t large = PyLong_AsUnsignedLongLong(value.ptr());
+  if (PyErr_Occurred()) throw py::error_already_set();
+  return large;
+}
+
+// The variable takes the array as its storage, so that the next borrow gives the same object.
+py::object borrow_value(const Var& x) {
+  Array previous;
+  PythonCaller caller;
+  const Claim claim{&Shared(x).storage(), true};
+  const Locks locks({&claim, 1}, caller);
+  caller.resume();
+  py::object object = to_numpy(claim.storage->value);
+  if (auto view = view_of(object)) previous = std::exchange(claim.storage->value, std::move(*view));
+  return object;
+}
+
+std::optional<Var> or_none(Var x) { return x ? std::optional(std::move(x)) : std::nullopt; }
+
+void bind_shared(py::module_& m) {
+  const py::call_guard<py::gil_scoped_release> unlocked;
+  m.def(
+      "shared",
+      [](const Array& value, bool borrow, const Dims& declared) -> Var {
+        return shared(value, {}, borrow, declared);
+      },
+      py::call_guard<AtUserSite>());
+  m.def("copy_value", [](const Var& x) { return Shared(x).get_value(); }, unlocked);
+  m.def("borrow_value", borrow_value);
+  m.def(
+      "set_value",
+      [](const Var& x, const Array& value, bool borrow) { Shared(x).set_value(value, borrow); },
+      unlocked);
+  m.def("default_update", [](const Var& x) { return or_none(Shared(x).default_update()); });
+  m.def("set_default_update", [](const Var& x, const std::optional<Var>& update) {
+    Shared(x).set_default_update(update ? adapt(*update, x.dtype()) : Var());
+  });
+}
+
+}  // namespace
+
+void bind_graph(py::module_& m) {
+  py::class_<OpHandle>(m, "Op")
+      .def_property_readonly("name", [](const OpHandle& h) { return h.op->traits().name; })
+      .def_property_readonly(
+          "is_view", [](const OpHandle& h) { return h.op->traits().aliasing != Aliasing::none; })
+      .def("text", [](const OpHandle& h, bool in_place) { return h.op->str(in_place); })
+      .def("equals", [](const OpHandle& a, const OpHandle& b) { return a.op->equals(*b.op); })
+      .def("hash", [](const OpHandle& h) { return h.op->hash(); });
+
+  // A node is reached through any of its outputs.
+  py::class_<Var>(m, "Var")
+      .def_property_readonly("key",
+                             [](const Var& x) {
+                               return (reinterpret_cast<uintptr_t>(x.node().get()) << 16U) +
+                                      x.index();
+                             })
+      .def_property_readonly("kind", kind_of)
+      .def_property_readonly("dtype", &Var::dtype)
+      .def_property_readonly("rank", &Var::rank)
+      .def_property_readonly("shape", [](const Var& x) { return x.type().shape; })
+      .def_property_readonly("index", &Var::index)
+      .def_property("name", &Var::name, &Var::set_name)
+      .def_property_readonly("value",
+                             [](const Var& x) {
+                               return constant_value(x) ? std::optional(*constant_value(x))
+                                                        : std::nullopt;
+                             })
+      .def_property_readonly("op", [](const Var& x) { return OpHandle{x.node()->op_ptr()}; })
+      .def_property_readonly("operands", [](const Var& x) { return x.node()->inputs(); })
+      .def_property_readonly("siblings", [](const Var& x) { return outputs_of(x.node()); })
+      .def("describe", describe);
+
+  const py::call_guard<AtUserSite> here;
+  m.def("input", [](DType dtype, const Dims& shape) { return input({}, {dtype, shape}); }, here);
+  m.def("constant", [](const Array& value) { return constant(value); }, here);
+  m.def("number", number);
+  m.def("debugprint", [](Inputs results) { return debugprint(results); });
+  m.def(
+      "grad",
+      [](const Var& cost, Inputs wrt) {
+        std::vector<std::optional<Var>> gradients;
+        for (Var& gradient : grad_or_null(cost, wrt))
+          gradients.push_back(or_none(std::move(gradient)));
+        return gradients;
+      },
+      here);
+  bind_shared(m);
+}
+
+}  // namespace gnomon::python

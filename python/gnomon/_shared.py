@@ -1,0 +1,133 @@
+"""Variables that keep a value between calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gnomon import _core
+from gnomon.graph import Variable, wrap
+from gnomon.tensor._operands import NATIVE, Dialect, TensorLike, to_handle
+from gnomon.tensor._type import TensorType, to_array
+from gnomon.tensor._variable import TensorVariable
+
+
+class SharedVariable(TensorVariable):
+    """A variable with a value, which functions read and their updates replace."""
+
+    _strict = False
+    _allow_downcast: bool | None = None
+    _default_update: object = None
+
+    def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> NDArray[Any]:
+        """A copy of the value or, with `borrow`, the very array that holds it.
+
+        On the CPU the internal type is NumPy's array, so `return_internal_type` changes nothing.
+        """
+        return _core.borrow_value(self._var) if borrow else _core.copy_value(self._var)
+
+    def set_value(self, new_value: Any, borrow: bool = False) -> None:
+        """Take a copy of `new_value` or, with `borrow`, the array itself. The shape may change."""
+        try:
+            value = self.type.filter(new_value, self._strict, self._allow_downcast)
+        except TypeError as error:
+            raise TypeError(f"the shared variable {self._var.describe()}: {error}") from None
+        _core.set_value(self._var, value, bool(borrow))
+
+    @property
+    def default_update(self) -> TensorVariable | None:
+        """The update applied by a function that uses this variable and is given no other."""
+        update = _core.default_update(self._var)
+        return None if update is None else wrap(update, self._dialect, (self,))
+
+    @default_update.setter
+    def default_update(self, update: TensorLike | None) -> None:
+        handle = None if update is None else to_handle(update, self._dialect, weak=True)
+        _core.set_default_update(self._var, handle)
+        self._default_update = update
+
+    @default_update.deleter
+    def default_update(self) -> None:
+        self.default_update = None
+
+    @cached_property
+    def container(self) -> Container:
+        """The holder of the value."""
+        return Container(self)
+
+
+class Container:
+    """Gives a shared variable's own array as `value` and as `storage[0]`, and takes a new one."""
+
+    def __init__(self, variable: SharedVariable) -> None:
+        self.storage = _Cell(variable)
+
+    @property
+    def value(self) -> NDArray[Any]:
+        return self.storage[0]
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.storage[0] = value
+
+
+class _Cell:
+    """Acts as a list of one array."""
+
+    def __init__(self, variable: SharedVariable) -> None:
+        self._variables = (variable,)
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        yield self[0]
+
+    def __getitem__(self, index: int) -> NDArray[Any]:
+        return self._variables[index].get_value(borrow=True)
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._variables[index].set_value(value, borrow=True)
+
+
+NATIVE.classes["shared"] = SharedVariable
+
+
+def shared(
+    value: Any,
+    name: str | None = None,
+    strict: bool = False,
+    allow_downcast: bool | None = None,
+    *,
+    borrow: bool = False,
+    broadcastable: Sequence[bool] | None = None,
+) -> SharedVariable:
+    """A shared variable that holds a copy of `value` or, with `borrow`, that array itself.
+
+    No axis broadcasts unless `broadcastable` says so. `strict` and `allow_downcast` say what
+    `set_value` accepts, as for `TensorType.filter`.
+    """
+    return make_shared(NATIVE, value, name, strict, allow_downcast, borrow, broadcastable)
+
+
+def make_shared(
+    dialect: Dialect,
+    value: Any,
+    name: str | None,
+    strict: bool,
+    allow_downcast: bool | None,
+    borrow: bool,
+    broadcastable: Sequence[bool] | None,
+) -> SharedVariable:
+    if isinstance(value, Variable):
+        raise TypeError(f"shared: {value._var.describe()} is symbolic, but a value is needed")
+    array = to_array(value)
+    pattern = [False] * array.ndim if broadcastable is None else broadcastable
+    declared = TensorType(array.dtype, pattern)
+    handle = _core.shared(declared.filter(array), bool(borrow), declared._extents)
+    variable: SharedVariable = wrap(handle, dialect)
+    variable.name, variable._strict, variable._allow_downcast = name, strict, allow_downcast
+    return variable

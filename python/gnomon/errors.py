@@ -1,0 +1,21 @@
+"""The exceptions that are gnomon's own. Every other error is one of Python's or NumPy's."""
+
+
+class MissingInputError(ValueError):
+    """A function's results need a variable that is not among its inputs."""
+
+
+class UnusedInputError(ValueError):
+    """No output or update of a function uses one of its inputs."""
+
+
+class DisconnectedInputError(ValueError):
+    """A cost does not depend on the variable that its gradient was asked for."""
+
+
+class UndefinedGradientError(TypeError):
+    """A gradient would have to pass through an op that has none."""
+
+
+class GradientError(AssertionError):
+    """`verify_grad` found a gradient that finite differences do not bear out."""

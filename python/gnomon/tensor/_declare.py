@@ -1,0 +1,39 @@
+"""Shorthands for declaring inputs.
+
+A prefix gives the dtype: b, w, i and l are int8 to int64, and f and d are float32 and float64.
+Without one it is `dtype`, or else `config.floatX`.
+"""
+
+from numpy.typing import DTypeLike
+
+from gnomon.tensor._type import TensorType, dtype_name
+from gnomon.tensor._variable import TensorVariable
+
+
+class _Declarer:
+    def __init__(self, *shape: int | None) -> None:
+        self._shape = shape
+
+    def __call__(self, name: str | None = None, dtype: DTypeLike | None = None) -> TensorVariable:
+        return TensorType(dtype_name(dtype), shape=self._shape)(name)
+
+    def _types(self) -> list[TensorType]:
+        dtypes = ("int8", "int16", "int32", "int64", "float32", "float64")
+        return [TensorType(dtype, shape=self._shape) for dtype in dtypes]
+
+
+scalar = _Declarer()
+vector = _Declarer(None)
+matrix = _Declarer(None, None)
+row = _Declarer(1, None)
+col = _Declarer(None, 1)
+tensor3 = _Declarer(None, None, None)
+tensor4 = _Declarer(None, None, None, None)
+
+bscalar, wscalar, iscalar, lscalar, fscalar, dscalar = scalar._types()
+bvector, wvector, ivector, lvector, fvector, dvector = vector._types()
+bmatrix, wmatrix, imatrix, lmatrix, fmatrix, dmatrix = matrix._types()
+brow, wrow, irow, lrow, frow, drow = row._types()
+bcol, wcol, icol, lcol, fcol, dcol = col._types()
+btensor3, wtensor3, itensor3, ltensor3, ftensor3, dtensor3 = tensor3._types()
+btensor4, wtensor4, itensor4, ltensor4, ftensor4, dtensor4 = tensor4._types()

@@ -1,0 +1,75 @@
+"""Reductions. `axis` is one axis, several, or None for all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from numpy.typing import DTypeLike
+
+from gnomon import _core
+from gnomon.tensor._elemwise import astype
+from gnomon.tensor._operands import AxisLike, TensorLike, apply, to_axes
+from gnomon.tensor._variable import TensorVariable
+
+
+def _reduce(
+    builder: Callable[..., _core.Var],
+    x: TensorLike,
+    axis: AxisLike,
+    keepdims: bool,
+    dtype: DTypeLike | None = None,
+) -> TensorVariable:
+    if dtype is None:
+        return apply(builder, x, to_axes(axis), bool(keepdims))
+    return astype(_reduce(builder, astype(x, dtype), axis, keepdims), dtype)
+
+
+def sum(
+    x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> TensorVariable:
+    """The sum. Bools and narrow integers give 64 bits, and float32 accumulates in float64."""
+    return _reduce(_core.sum, x, axis, keepdims, dtype)
+
+
+def prod(
+    x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> TensorVariable:
+    """The product. Its gradient is right where elements are zero."""
+    return _reduce(_core.prod, x, axis, keepdims, dtype)
+
+
+def mean(
+    x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> TensorVariable:
+    """The mean. Bools and integers give float64."""
+    return _reduce(_core.mean, x, axis, keepdims, dtype)
+
+
+def max(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+    """The greatest element, or NaN if there is one. Every tie gets the whole gradient."""
+    return _reduce(_core.max, x, axis, keepdims)
+
+
+def min(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+    """The least element, or NaN if there is one. Every tie gets the whole gradient."""
+    return _reduce(_core.min, x, axis, keepdims)
+
+
+def argmax(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+    """The first position of the greatest element, counting through several axes in C order."""
+    return _reduce(_core.argmax, x, axis, keepdims)
+
+
+def argmin(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+    """The first position of the least element, counting through several axes in C order."""
+    return _reduce(_core.argmin, x, axis, keepdims)
+
+
+def all(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+    """Whether no element is zero."""
+    return _reduce(_core.all, x, axis, keepdims)
+
+
+def any(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+    """Whether some element is not zero."""
+    return _reduce(_core.any, x, axis, keepdims)

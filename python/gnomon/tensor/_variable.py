@@ -1,0 +1,222 @@
+"""Tensor variables. Their methods and operators are the functions of `gnomon.tensor`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+import gnomon
+from gnomon import _core
+from gnomon.graph import Variable
+from gnomon.tensor._operands import (
+    NATIVE,
+    AxisLike,
+    TensorLike,
+    apply,
+    dialect_of,
+    result,
+    to_handle,
+)
+from gnomon.tensor._type import UNKNOWN, TensorType
+
+_Binary = Callable[["TensorVariable", TensorLike], "TensorVariable"]
+
+
+def elemwise(name: str, *operands: TensorLike) -> TensorVariable:
+    """Apply the scalar function of this name."""
+    dialect = dialect_of(operands)
+    return result(_core.elemwise(name, [to_handle(x, dialect, True) for x in operands]), operands)
+
+
+def _operator(name: str) -> _Binary:
+    return lambda self, other: elemwise(name, self, other)
+
+
+def _reflected(name: str) -> _Binary:
+    return lambda self, other: elemwise(name, other, self)
+
+
+class TensorVariable(Variable):
+    """A symbolic array."""
+
+    _dialect = NATIVE
+    _subscript: tuple[TensorVariable, list[Any]] | None = None  # The x and key of x[key].
+
+    @cached_property
+    def type(self) -> TensorType:
+        shape = [None if n == UNKNOWN else n for n in self._var.shape]
+        return self._dialect.tensor_type(self._var.dtype, shape)
+
+    @property
+    def dtype(self) -> str:
+        return self._var.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._var.rank
+
+    @property
+    def broadcastable(self) -> tuple[bool, ...]:
+        return self.type.broadcastable
+
+    @property
+    def shape(self) -> TensorVariable:
+        """The extents, as a symbolic int64 vector."""
+        return apply(_core.shape, self)
+
+    @property
+    def size(self) -> TensorVariable:
+        return self.shape.prod()
+
+    @property
+    def T(self) -> TensorVariable:
+        return self.transpose()
+
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _operator("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _operator("power"), _reflected("power")
+    __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _operator("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _operator("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _operator("right_shift"), _reflected("right_shift")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+
+    def __divmod__(self, other: TensorLike) -> tuple[TensorVariable, TensorVariable]:
+        return self // other, self % other
+
+    def __matmul__(self, other: TensorLike) -> TensorVariable:
+        return gnomon.tensor.matmul(self, other)
+
+    def __rmatmul__(self, other: TensorLike) -> TensorVariable:
+        return gnomon.tensor.matmul(other, self)
+
+    def __neg__(self) -> TensorVariable:
+        return elemwise("negative", self)
+
+    def __pos__(self) -> TensorVariable:
+        return self
+
+    def __abs__(self) -> TensorVariable:
+        return elemwise("abs", self)
+
+    def __invert__(self) -> TensorVariable:
+        return elemwise("invert", self)
+
+    def __getitem__(self, key: Any) -> TensorVariable:
+        return gnomon.tensor._indexing.index(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError("a variable cannot change. T.set_subtensor(x[key], value) makes a new one")
+
+    def __iter__(self) -> Iterator[TensorVariable]:
+        if self.ndim == 0 or self._var.shape[0] == UNKNOWN:
+            raise TypeError(f"cannot iterate over {self._var.describe()}: its length is not known")
+        return (self[i] for i in range(self._var.shape[0]))
+
+    def __bool__(self) -> bool:
+        raise TypeError("a variable has no truth value until it is computed. Use T.switch")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(f"{self._var.describe()} is symbolic, but a value is needed")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **kwargs: Any) -> Any:
+        name = {"absolute": "abs"}.get(ufunc.__name__, ufunc.__name__)
+        if method != "__call__" or kwargs or name not in gnomon.tensor.__all__:
+            return NotImplemented
+        return getattr(gnomon.tensor, name)(*operands)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__module__ != "numpy" or function.__name__ not in gnomon.tensor.__all__:
+            return NotImplemented
+        return getattr(gnomon.tensor, function.__name__)(*args, **kwargs)
+
+    def astype(self, dtype: DTypeLike) -> TensorVariable:
+        return gnomon.tensor.astype(self, dtype)
+
+    def clip(self, min: TensorLike | None = None, max: TensorLike | None = None) -> TensorVariable:
+        return gnomon.tensor.clip(self, min, max)
+
+    def dot(self, other: TensorLike) -> TensorVariable:
+        return gnomon.tensor.dot(self, other)
+
+    def dimshuffle(self, *pattern: Any) -> TensorVariable:
+        """Reorder the axes. 'x' adds one that broadcasts, and such an axis may be left out."""
+        axes = _unpacked(pattern)
+        order = [None if isinstance(axis, str) and axis == "x" else axis for axis in axes]
+        return gnomon.tensor._layout.dimshuffle(self, order)
+
+    def transpose(self, *axes: Any) -> TensorVariable:
+        reverses = not axes or axes[0] is None
+        return gnomon.tensor.transpose(self, None if reverses else _unpacked(axes))
+
+    def reshape(self, *shape: Any) -> TensorVariable:
+        return gnomon.tensor.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def ravel(self) -> TensorVariable:
+        return gnomon.tensor.ravel(self)
+
+    def flatten(self) -> TensorVariable:
+        return gnomon.tensor.ravel(self)
+
+    def sum(
+        self, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    ) -> TensorVariable:
+        return gnomon.tensor.sum(self, axis, dtype, keepdims)
+
+    def prod(
+        self, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    ) -> TensorVariable:
+        return gnomon.tensor.prod(self, axis, dtype, keepdims)
+
+    def mean(
+        self, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    ) -> TensorVariable:
+        return gnomon.tensor.mean(self, axis, dtype, keepdims)
+
+    def max(self, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+        return gnomon.tensor.max(self, axis, keepdims)
+
+    def min(self, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+        return gnomon.tensor.min(self, axis, keepdims)
+
+    def argmax(self, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+        return gnomon.tensor.argmax(self, axis, keepdims)
+
+    def argmin(self, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+        return gnomon.tensor.argmin(self, axis, keepdims)
+
+    def all(self, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+        return gnomon.tensor.all(self, axis, keepdims)
+
+    def any(self, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+        return gnomon.tensor.any(self, axis, keepdims)
+
+
+class TensorConstant(TensorVariable):
+    """A variable whose value is fixed."""
+
+    @property
+    def data(self) -> NDArray[Any]:
+        """The value, read-only."""
+        value = self._var.value
+        assert value is not None
+        return value
+
+
+NATIVE.classes.update(variable=TensorVariable, constant=TensorConstant)
+
+
+def _unpacked(arguments: Sequence[Any]) -> Sequence[Any]:
+    """The items, whether they came as f(a, b) or as f([a, b])."""
+    packed = len(arguments) == 1 and isinstance(arguments[0], list | tuple | range | np.ndarray)
+    return list(arguments[0]) if packed else arguments

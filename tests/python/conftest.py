@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import settings
+
+import gnomon
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["FAST_RUN", "FAST_COMPILE"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(params=["interpreter", "llvm"])
+def tier(request):
+    gnomon.config.tier = request.param
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _restore_settings():
+    saved = {name: getattr(gnomon.config, name) for name in ("floatX", "mode", "tier")}
+    yield
+    for name, value in saved.items():
+        setattr(gnomon.config, name, value)
