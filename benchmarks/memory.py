@@ -1,0 +1,112 @@
+#!/usr/bin/env python3
+"""Check that in-place updates and fused kernels need no large temporaries.
+
+Each case runs in a fresh process, and is measured by how far the peak of its resident memory rises.
+The values are checked afterwards. The exit status is 1 if a case goes over its limit.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import gnomon
+import gnomon.tensor as T
+
+SIDE = 5000
+ARRAY_BYTES = 8 * SIDE * SIDE  # 200 MB of float64.
+SLACK = 0.1
+CALLS = 3
+
+
+def peak_bytes() -> int:
+    """Unlike `ru_maxrss`, this does not start from the parent process's peak."""
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    assert found, "this kernel does not report peak resident memory"
+    return 1024 * int(found[1])
+
+
+def gemm_update(borrow: bool) -> int:
+    """What compiling and calling `s += dot(a, b)` takes, beyond `s` itself."""
+    depth = 32
+    left, right = np.ones((SIDE, depth)), np.ones((depth, SIDE))
+    # The original stays alive beside a copy, or the peak that it left would hide a temporary.
+    original = np.ones((SIDE, SIDE))
+    s = gnomon.shared(original, "s", borrow=borrow)
+    before = peak_bytes()
+
+    a, b = T.dmatrix("a"), T.dmatrix("b")
+    step = gnomon.function([a, b], updates=[(s, s + T.dot(a, b))])
+    for _ in range(CALLS):
+        step(left, right)
+    used = peak_bytes() - before
+
+    value = s.get_value(borrow=True)
+    assert (value is original) == borrow
+    assert value.min() == value.max() == 1 + CALLS * depth
+    return used
+
+
+def fifty_steps(tanh, x):
+    for k in range(1, 11):
+        x = tanh(x * 0.5 + 1 / k) * 1.5 - 0.25
+    return x
+
+
+def elementwise_chain() -> int:
+    """What 50 element-wise steps take, with their input and output."""
+    before = peak_bytes()
+    values = np.arange(SIDE * SIDE, dtype="float64")
+    values /= values.size
+
+    x = T.dvector("x")
+    chain = gnomon.function([x], fifty_steps(T.tanh, x))
+    for _ in range(CALLS):
+        sample = chain(values)[::SIDE].copy()
+    used = peak_bytes() - before
+
+    np.testing.assert_allclose(sample, fifty_steps(np.tanh, values[::SIDE]), rtol=1e-12)
+    return used
+
+
+class Case(NamedTuple):
+    measure: Callable[[], int]
+    limit: float
+
+
+CASES = {
+    "gemm_owned": Case(partial(gemm_update, borrow=False), SLACK * ARRAY_BYTES),
+    "gemm_borrowed": Case(partial(gemm_update, borrow=True), SLACK * ARRAY_BYTES),
+    "elementwise": Case(elementwise_chain, (1 + SLACK) * 2 * ARRAY_BYTES),
+}
+
+
+def passes(name: str) -> bool:
+    """Measure one case in a process of its own, and print its row."""
+    command = [sys.executable, __file__, "--child", name]
+    used = int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    limit = CASES[name].limit
+    verdict = "ok" if used <= limit else "MISSED"
+    print(f"{name:15}{used / 1e6:8.1f} MB   limit {limit / 1e6:4.0f} MB   {verdict}", flush=True)
+    return used <= limit
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--child", choices=CASES, help=argparse.SUPPRESS)
+    if child := parser.parse_args().child:
+        print(CASES[child].measure())
+        return 0
+    print(f"Rise in peak resident memory, with arrays of {ARRAY_BYTES / 1e6:.0f} MB")
+    verdicts = [passes(name) for name in CASES]
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
