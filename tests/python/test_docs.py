@@ -1,0 +1,67 @@
+"""The README, the manual and the demo do what they say."""
+
+import doctest
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gnomon
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PYTHON_BLOCK = re.compile(r"^```(?:python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RULE_ROW = re.compile(r"^\| `(\w+)` \| `(\w+)` \| `(\w+)` \|", re.MULTILINE)
+
+for_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def _forget_theano():
+    """A page may install the adapter, which other tests must not find there."""
+    before = set(sys.modules)
+    yield
+    for name in set(sys.modules) - before:
+        if name.partition(".")[0] == "theano":
+            del sys.modules[name]
+
+
+@for_each_page
+@pytest.mark.usefixtures("_forget_theano")
+def test_python_blocks_run_and_print_what_is_shown(page):
+    text = page.read_text()
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    names = {"__name__": "__main__"}
+    for block in PYTHON_BLOCK.finditer(text):
+        line = text.count("\n", 0, block.start(1))
+        session = doctest.DocTestParser().get_doctest(block[1], names, page.name, str(page), line)
+        if session.examples:
+            report = []
+            failed = runner.run(session, out=report.append, clear_globs=False).failed
+            assert not failed, "".join(report)
+            names = session.globs
+        else:
+            exec(compile("\n" * line + block[1], page, "exec"), names)
+
+
+@for_each_page
+def test_links_lead_to_files(page):
+    for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_manual_lists_every_rule_with_its_phase_and_effect():
+    rows = RULE_ROW.findall((ROOT / "docs" / "semantics.md").read_text())
+    assert [gnomon.Rule(name, phase, effect) for phase, name, effect in rows] == gnomon.rules()
+
+
+def test_the_demo_reads_held_back_digits():
+    command = [sys.executable, ROOT / "examples" / "digits.py"]
+    demo = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert demo.returncode == 0, demo.stderr
+    *schedule, compile_time, accuracy = demo.stdout.splitlines()
+    assert any("Gemm{inplace}" in line for line in schedule)
+    assert re.fullmatch(r"Compile time: [\d.]+ ms", compile_time)
+    assert float(accuracy.split()[-1].removesuffix("%")) >= 95
