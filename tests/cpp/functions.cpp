@@ -6,6 +6,7 @@
 
 #include "gnomon/gnomon.h"
 
+// NOLINTBEGIN(readability-identifier-naming): Boost.Test makes a class of each test's name.
 namespace gnomon {
 namespace {
 
@@ -238,3 +239,4 @@ BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace
 }  // namespace gnomon
+// NOLINTEND(readability-identifier-naming)

@@ -8,6 +8,7 @@
 
 #include "gnomon/shared/storage.h"
 
+// NOLINTBEGIN(readability-identifier-naming): Boost.Test makes a class of each test's name.
 namespace gnomon {
 namespace {
 
@@ -138,3 +139,4 @@ BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace
 }  // namespace gnomon
+// NOLINTEND(readability-identifier-naming)

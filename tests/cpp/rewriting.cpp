@@ -7,6 +7,7 @@
 #include "gnomon/gnomon.h"
 #include "gnomon/rewrites/driver.h"
 
+// NOLINTBEGIN(readability-identifier-naming): Boost.Test makes a class of each test's name.
 namespace gnomon {
 namespace {
 
@@ -179,3 +180,4 @@ BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace
 }  // namespace gnomon
+// NOLINTEND(readability-identifier-naming)

@@ -7,6 +7,7 @@
 #include "gnomon/types/array.h"
 #include "gnomon/types/type.h"
 
+// NOLINTBEGIN(readability-identifier-naming): Boost.Test makes a class of each test's name.
 namespace gnomon {
 namespace {
 
@@ -202,3 +203,4 @@ BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace
 }  // namespace gnomon
+// NOLINTEND(readability-identifier-naming)
