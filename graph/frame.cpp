@@ -1,5 +1,6 @@
 #include "gnomon/graph/frame.h"
 
+#include "gnomon/graph/op.h"
 #include "gnomon/graph/print.h"
 
 namespace gnomon {
@@ -32,6 +33,16 @@ Array Frame::scratch(DType dtype, const Dims& shape) {
   Array array = Array::unplaced(dtype, shape);
   buffers.push_back(array.buffer());
   return array;
+}
+
+// Later nodes trust their operands' types, and replacing an input can leave a type out of date.
+void Frame::record_node(const Device& device) {
+  node_.op().run(device, *this);
+  for (int k = 0; k < node_.output_count(); ++k) {
+    if (node_.types()[k].admits(outputs[k].shape())) continue;
+    throw ShapeError("the result of ", node_.op().str(), " has shape ", outputs[k].shape(),
+                     ", but it was built as a ", node_.types()[k]);
+  }
 }
 
 void Frame::finish() {

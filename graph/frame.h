@@ -10,6 +10,8 @@
 
 namespace gnomon {
 
+class Device;
+
 // Recorded work. Its arrays may be over placeholders, so it reads their addresses at each run.
 class Command {
  public:
@@ -55,6 +57,9 @@ class Frame {
   void record(Arguments&&... arguments) {
     commands.push_back(std::make_unique<T>(std::forward<Arguments>(arguments)...));
   }
+
+  // Has the node's op fill this frame.
+  void record_node(const Device& device);
 
   // Gives the new arrays memory of their own, and runs the commands at once.
   void finish();

@@ -4,13 +4,15 @@
 
 namespace gnomon {
 
+void Var::refuse_null() { throw TypeError("a variable is null"); }
+
 const std::string& Var::name() const {
   static const std::string none;
-  return node_->names_.empty() ? none : node_->names_[index_];
+  return node()->names_.empty() ? none : node_->names_[index_];
 }
 
 void Var::set_name(std::string name) const {
-  node_->names_.resize(node_->types_.size());
+  node()->names_.resize(node_->types_.size());
   node_->names_[index_] = std::move(name);
 }
 

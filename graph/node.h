@@ -38,7 +38,10 @@ class Var {
   }
 
   explicit operator bool() const { return node_ != nullptr; }
-  const NodePtr& node() const { return node_; }
+  const NodePtr& node() const {
+    if (!node_) refuse_null();
+    return node_;
+  }
   int index() const { return index_; }
 
   const Type& type() const;
@@ -59,6 +62,7 @@ class Var {
 
  private:
   static Var weak(Array value);
+  [[noreturn]] static void refuse_null();
 
   NodePtr node_;
   int index_ = 0;
@@ -98,8 +102,8 @@ class Node {
   mutable std::vector<std::string> names_;  // Empty until an output is named.
 };
 
-inline const Type& Var::type() const { return node_->types()[index_]; }
-inline const Var& Var::operand(size_t i) const { return node_->inputs()[i]; }
+inline const Type& Var::type() const { return node()->types()[index_]; }
+inline const Var& Var::operand(size_t i) const { return node()->inputs()[i]; }
 
 Vars outputs_of(const NodePtr& node);
 

@@ -113,7 +113,7 @@ class OpBase : public Op {
 
 template <class T>
 const T* Var::made_by() const {
-  return node_->op().as<T>();
+  return node()->op().as<T>();
 }
 
 // Applies a new `T`, made from `fields`, that has one output.

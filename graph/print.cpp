@@ -67,6 +67,14 @@ std::string listing(const std::vector<Line>& lines, Inputs results, const VarPai
            << (found == numbers.end() ? describe(vars[i]) : concat('%', found->second));
     }
   };
+  // Inputs and shared variables that have no name are declared, so that they can be told apart.
+  const auto declare = [&](const Var& x) {
+    if (!x.node()->is_leaf() || constant_value(x) || !x.name().empty()) return;
+    if (!numbers.emplace(x, numbers.size()).second) return;
+    text << '%' << numbers.at(x) << " = " << x.node()->op().key() << "  # " << x.type() << '\n';
+  };
+  for (const Line& line : lines) std::ranges::for_each(line.node->inputs(), declare);
+  for (const auto& update : updates) declare(update.first);
   for (const auto& [node, in_place] : lines) {
     const Vars outputs = outputs_of(node);
     for (const Var& output : outputs) numbers.emplace(output, numbers.size());
@@ -80,7 +88,8 @@ std::string listing(const std::vector<Line>& lines, Inputs results, const VarPai
     text << '\n';
   }
   for (const auto& [target, value] : updates) {
-    text << describe(target) << " <- ";
+    list({target});
+    text << " <- ";
     list({value});
     text << '\n';
   }

@@ -4,6 +4,8 @@
 #include <source_location>
 #include <string>
 
+#include "gnomon/types/error.h"
+
 namespace gnomon {
 
 struct Site {
@@ -13,6 +15,17 @@ struct Site {
   // "model.py:31", or nothing where the place is not known.
   std::string str() const { return file ? std::string(file) + ':' + std::to_string(line) : ""; }
 };
+
+// Does the work, and says that any error in it was written at `site`.
+template <class Work>
+auto blaming(Site site, Work work) {
+  try {
+    return work();
+  } catch (Error& error) {
+    error.locate(site.str());
+    throw;
+  }
+}
 
 // While it lives, the nodes that this thread builds are attributed to one place: by default, the
 // line that declares it.

@@ -12,6 +12,9 @@ using VarSet = std::unordered_set<Var, Hash>;
 
 // `value` as a stand-in for `x`, with a run-time check of whatever extents only x's type fixes.
 Var substitute_for(const Var& x, Var value) {
+  // Types and gradients may have been built on a constant's value.
+  if (constant_value(x))
+    throw TypeError("givens: the constant ", describe(x), " cannot be replaced");
   value = adapt(value, x.dtype());
   if (value.dtype() != x.dtype() ||
       !std::ranges::equal(x.type().shape, value.type().shape, may_agree)) {
@@ -72,9 +75,8 @@ class Assembler {
  private:
   void add_input(const Var& x, bool borrow) {
     if (is_shared(x) || constant_value(x)) {
-      throw TypeError(
-          "function: ", describe(x),
-          " has a value already and cannot be an input. To vary it, replace it through givens");
+      throw TypeError("function: ", describe(x), " has a value already and cannot be an input",
+                      is_shared(x) ? ". To vary it, use givens" : "");
     }
     const Var own = x.node()->is_leaf() ? x : input(x.name(), x.type());
     if (!replacements_.emplace(x, own).second)

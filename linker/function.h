@@ -52,6 +52,8 @@ class Function {
   friend Function function(const std::vector<In>&, const std::vector<Out>&, const FunctionOptions&);
   struct State;
 
+  Function() = default;
+
   std::shared_ptr<State> state_;
 };
 

@@ -124,11 +124,18 @@ class Planner {
     return all;
   }
 
-  // Dynamic steps go as early as they can, which leaves long runs of steps to be replayed.
+  // Whether a step only views what is there from the start, or is tiny.
+  bool holds_no_memory(const Step& step) const {
+    const Var base = dag_.var(root(dag_.output(step.node)));
+    return dag_.traits(step.node).aliasing != Aliasing::none &&
+           (base.node()->is_leaf() || base.type().is_single());
+  }
+
+  // Dynamic steps go first where that costs nothing, which leaves long runs to be replayed.
   void order_steps() {
     std::vector<int> goals;
     for (const Step& step : steps_) {
-      if (step.timing == Timing::dynamic && !step.commits) goals.push_back(step.node);
+      if (step.timing == Timing::dynamic && holds_no_memory(step)) goals.push_back(step.node);
     }
     for (const int value : program_.results) goals.push_back(dag_.producer(value));
     for (const int n : schedule(dependencies(), goals)) {

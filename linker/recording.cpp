@@ -17,16 +17,6 @@ Array stand_in_for(const Array& array, bool writable) {
   return {std::move(placeholder), array.dtype(), array.shape(), array.strides()};
 }
 
-template <class Work>
-void blaming(const Node* node, Work work) {
-  try {
-    work();
-  } catch (Error& error) {
-    if (node) error.locate(node->site().str());
-    throw;
-  }
-}
-
 double cost_of(const Frame& f) {
   double cost = 0;
   for (const CommandPtr& command : f.commands) cost += command->cost();
@@ -87,16 +77,16 @@ void Recording::run(std::span<const Binding> bindings, BufferPtr& arena, Caller&
     }
     if (segment.cost > long_work) caller.will_block();
     provide_memory(segment, arena);
-    for (const auto& [command, node] : segment.commands) {
-      blaming(node, [&command = command] { command->prepare(); });
+    for (const auto& [command, site] : segment.commands) {
+      blaming(site, [&command = command] { command->prepare(); });
       command->run();
     }
     if (i + 1 < segments_.size()) expire(segment);
   }
   for (const Segment& segment : segments_) {
     for (const auto* list : {&segment.head_commit_commands, &segment.commit_commands}) {
-      for (const auto& [command, node] : *list)
-        blaming(node, [&command = command] { command->prepare(); });
+      for (const auto& [command, site] : *list)
+        blaming(site, [&command = command] { command->prepare(); });
     }
   }
 }
@@ -124,7 +114,7 @@ Frame Recording::record_step(const Step& step) const {
   inputs.reserve(node.inputs().size());
   for (const int value : program_.dag.inputs(step.node)) inputs.push_back(values_[value]);
   Frame f(node, std::move(inputs), step.overwrites);
-  blaming(&node, [&] { node.op().run(device_, f); });
+  blaming(node.site(), [&] { f.record_node(device_); });
   return f;
 }
 
@@ -135,10 +125,10 @@ void Recording::run_dynamic_step(size_t segment_number, Caller& caller) {
   Frame f = record_step(step);
   if (cost_of(f) > long_work) caller.will_block();
   for (CommandPtr& command : f.commands) {
-    if (step.commits) segment.head_commit_commands.push_back({std::move(command), &f.node()});
+    if (step.commits) segment.head_commit_commands.push_back({std::move(command), f.node().site()});
   }
   if (step.commits) f.commands.clear();
-  blaming(&f.node(), [&] { f.finish(); });
+  blaming(f.node().site(), [&] { f.finish(); });
 
   segment.stand_ins.resize(f.outputs.size());
   for (int k = 0; k < std::ssize(f.outputs); ++k) {
@@ -176,7 +166,7 @@ void Recording::record(Segment& segment, std::span<const Binding> bindings) {
     const int first = program_.dag.output(step.node);
     std::ranges::copy(f.outputs, values_.begin() + first);
     if (step.timing == Timing::once) {
-      blaming(&f.node(), [&] { f.finish(); });
+      blaming(f.node().site(), [&] { f.finish(); });
       continue;
     }
     for (const BufferPtr& buffer : f.buffers) {
@@ -194,7 +184,7 @@ void Recording::record(Segment& segment, std::span<const Binding> bindings) {
     segment.cost += cost_of(f);
     for (CommandPtr& command : f.commands) {
       (step.commits ? segment.commit_commands : segment.commands)
-          .push_back({std::move(command), &f.node()});
+          .push_back({std::move(command), f.node().site()});
     }
   }
   segment.arena_bytes = placer.size();
@@ -214,7 +204,7 @@ void Recording::record_results(Segment& segment, std::span<const Binding> bindin
     device_.copy(f, value, memory);
     segment.cost += cost_of(f);
     for (CommandPtr& command : f.commands)
-      segment.commit_commands.push_back({std::move(command), nullptr});
+      segment.commit_commands.push_back({std::move(command), {}});
     results_.back() = memory;
   }
 }

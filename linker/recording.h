@@ -38,7 +38,7 @@ class Recording {
  private:
   struct Recorded {
     CommandPtr command;
-    const Node* node;
+    Site site;
   };
 
   struct Segment {

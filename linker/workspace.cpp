@@ -36,6 +36,7 @@ Arrays Workspace::call(std::span<const Array> arguments, std::span<const Claim> 
   for (int i = 0; i < interface.output_count; ++i) outputs.push_back(active.result(i));
   if (outputs.size() == interface.results.size()) return outputs;
 
+  caller.will_commit();
   const CommitScope scope;
   active.commit();
   for (size_t r = outputs.size(); r < interface.results.size(); ++r) {
@@ -49,7 +50,8 @@ void Workspace::bind(std::span<const Array> arguments, std::span<const Claim> cl
   bindings_.clear();
   bool writes_lent_memory = false;
   const auto add = [&](const Array& value, bool wants_to_write, bool is_argument) {
-    const bool writable = wants_to_write && value.buffer()->writable && !value.may_overlap_itself();
+    const bool writable =
+        wants_to_write && value.buffer()->may_write() && !value.may_overlap_itself();
     const bool is_lent = is_argument || value.buffer()->lent;
     bindings_.push_back({&value, writable, writable && is_lent && !is_argument});
     writes_lent_memory = writes_lent_memory || (writable && is_lent);

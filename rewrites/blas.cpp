@@ -1,10 +1,21 @@
 // A product that is only scaled, transposed and added to something becomes one BLAS call.
+#include <cmath>
+
 #include "gnomon/graph/ops/dot.h"
 #include "gnomon/graph/ops/layout.h"
 #include "gnomon/rewrites/rule.h"
 
 namespace gnomon {
 namespace {
+
+// A single divisor whose reciprocal is sure to be in range: a count, or a moderate constant.
+bool inverts_safely(const Var& divisor) {
+  if (!divisor.type().is_single()) return false;
+  if (const auto value = scalar_constant(divisor))
+    return std::abs(*value) > 0x1p-64 && std::abs(*value) < 0x1p64;
+  const Var& number = divisor.made_by<DimShuffle>() ? divisor.operand(0) : divisor;
+  return is_call(number, "cast") && !is_float(number.operand(0).dtype());
+}
 
 // The factors that have been taken off a value. Nothing is built until the rule is sure to fire.
 class Scale {
@@ -18,7 +29,8 @@ class Scale {
       if (is_call(x, "negative")) {
         negate();
         x = Var(x.operand(0));
-      } else if ((multiplies || is_call(x, "divide")) && x.operand(1).type().is_single()) {
+      } else if (multiplies ? x.operand(1).type().is_single()
+                            : is_call(x, "divide") && inverts_safely(x.operand(1))) {
         (multiplies ? factors_ : divisors_).push_back(x.operand(1));
         x = Var(x.operand(0));
       } else if (multiplies && x.operand(0).type().is_single()) {
@@ -61,10 +73,11 @@ Var absorb(const Var& sum, int side, const Context& context) {
   if (is_call(sum, "subtract")) (side == 1 ? alpha : beta).negate();
 
   const Var z = beta.strip(sum.operand(1 - side), context);
-  const Var a = alpha.strip(product.operand(0), context);
-  const Var b = alpha.strip(product.operand(1), context);
+  // Factors inside the product stay there, since they may be what keeps its sums in range.
+  const Var& a = product.operand(0);
+  const Var& b = product.operand(1);
   return gemm(z, alpha.value(sum.dtype()), transposed ? transpose(b) : a,
-              transposed ? transpose(a) : b, beta.value(sum.dtype()));
+              transposed ? transpose(a) : b, beta.value(sum.dtype()), product.node()->site());
 }
 
 Vars insert_gemm(const Var& sum, const Context& context) {

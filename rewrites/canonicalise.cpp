@@ -3,6 +3,7 @@
 #include "gnomon/graph/ops/broadcast.h"
 #include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/ops/layout.h"
+#include "gnomon/graph/ops/shape.h"
 #include "gnomon/graph/ops/subtensor.h"
 #include "gnomon/rewrites/rule.h"
 
@@ -23,7 +24,7 @@ Vars fold_constants(const Var& root, const Context& context) {
   }
   Frame f(node, std::move(operands));
   try {
-    node.op().run(context.device(), f);
+    f.record_node(context.device());
     if (std::ranges::any_of(f.outputs, [&](const Array& x) { return x.size() > limit; })) return {};
     f.finish();
   } catch (const Error&) {
@@ -81,6 +82,45 @@ Var repeat_last(const Var& x) {
                       tail(model->node()->inputs(), 1));
 }
 
+// Whether `length` is certainly the extent of `x` on this axis. Element-wise results take theirs
+// from an operand, and the nearest few of those are tried.
+bool is_extent_of(const Var& length, const Var& x, int axis) {
+  if (x.type().shape[axis] != unknown) return known_integer(length) == x.type().shape[axis];
+  const auto* read = length.made_by<Shape_i>();
+  if (!read || read->axis() != axis) return false;
+  constexpr size_t most = 16;
+  Vars equals{x};
+  for (size_t i = 0; i < std::min(equals.size(), most); ++i) {
+    const Var next = equals[i];
+    if (next == length.operand(0)) return true;
+    if (!next.made_by<Elemwise>()) continue;
+    for (const Var& operand : next.node()->inputs()) {
+      if (!operand.type().broadcasts(axis)) equals.push_back(operand);
+    }
+  }
+  return false;
+}
+
+// A single value need not be repeated to a shape that another operand has already.
+Var drop_repeat(const Var& x) {
+  Inputs operands = x.node()->inputs();
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Var& repeated = operands[i];
+    if (!repeated.made_by<Alloc>() || !repeated.operand(0).type().is_single()) continue;
+    const auto has_that_shape = [&](const Var& other) {
+      bool same = other != repeated && broadcast_alike(other.type(), repeated.type());
+      for (int axis = 0; axis < x.rank(); ++axis)
+        same = same && is_extent_of(repeated.operand(1 + axis), other, axis);
+      return same;
+    };
+    if (!std::ranges::any_of(operands, has_that_shape)) continue;
+    Vars fewer = operands;
+    fewer[i] = repeated.operand(0);
+    return {x.node()->with_inputs(std::move(fewer)), 0};
+  }
+  return {};
+}
+
 }  // namespace
 
 void add_canonical_rules(RuleSet canonicalise) {
@@ -100,11 +140,13 @@ void add_canonical_rules(RuleSet canonicalise) {
   canonicalise.add("over_one", x / 1, x, exact);
   canonicalise.add("plus_zero", x + 0, x, exact).when(is_integer);  // -0.0 + 0 is 0.0.
   canonicalise.add("minus_zero", x - 0, x, exact);
+  canonicalise.add("zero_minus", 0 - x, -x, exact).when(is_integer);
   canonicalise.add("floor_over_one", floor_divide(x, 1), x, exact).when(is_integer);
   canonicalise.add("negate_twice", -(-x), x, exact);
   canonicalise.add("plus_negative", x + -y, x - y, exact);
   canonicalise.add("minus_negative", x - -y, x + y, exact);
   canonicalise.add("repeat_last", functions, repeat_last, exact);
+  canonicalise.add("drop_repeat", functions, drop_repeat, exact);
 }
 
 }  // namespace gnomon

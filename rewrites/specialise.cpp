@@ -11,7 +11,8 @@ constexpr double largest_exponent = 8;
 
 Var small_power(const Var& x) {
   const double exponent = scalar_constant(x.operand(1)).value_or(0);
-  if (exponent == 0 || exponent != std::trunc(exponent) || std::abs(exponent) > largest_exponent)
+  if (exponent == 0 || exponent != std::trunc(exponent) || exponent > largest_exponent ||
+      exponent < -largest_exponent / 2)
     return {};
   Var factor = exponent < 0 ? 1 / x.operand(0) : x.operand(0);
   Var result;

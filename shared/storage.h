@@ -13,6 +13,10 @@ class Caller {
  public:
   // This thread is about to wait, or to compute for a while.
   virtual void will_block() {}
+
+  // The last moment at which a call can be abandoned, by throwing.
+  virtual void will_commit() {}
+
   virtual ~Caller() = default;
 };
 

@@ -36,7 +36,7 @@ Array Array::borrow(void* data, DType dtype, const Dims& shape) {
   if ((needs_memory && !data) || reinterpret_cast<uintptr_t>(data) % item_size(dtype) != 0) {
     throw ValueError("borrow: the address ", data, " is null or misaligned for ", dtype);
   }
-  auto buffer = std::make_shared<Buffer>(data, true, nullptr, nullptr);
+  auto buffer = std::make_shared<Buffer>(data, nullptr, nullptr);
   return {std::move(buffer), dtype, shape, dense_strides(dtype, shape)};
 }
 
@@ -129,6 +129,7 @@ std::optional<Array> Array::reshaped(const Dims& shape) const {
 }
 
 Array Array::copy() const {
+  if (!buffer_) throw TypeError("an array is null");
   Array result = empty(dtype_, shape_);
   if (size() == 0) return result;
   if (is_dense()) {

@@ -76,7 +76,9 @@ class BlockCache {
 constinit BlockCache cache;
 
 void* map_pages(int64_t bytes) {
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // Small pages are faulted in together, which is far cheaper than one by one.
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (bytes < huge_from ? MAP_POPULATE : 0);
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   if (bytes >= huge_from) madvise(memory, bytes, MADV_HUGEPAGE);
   return memory;
@@ -95,7 +97,7 @@ void* obtain(int64_t bytes) {
 }  // namespace
 
 Buffer::~Buffer() {
-  if (release_) release_(keeper_);
+  if (lender_) lender_->release(keeper_);
   if (!owns_) return;
   if (bytes_ < mapped_from) {
     std::free(data_);

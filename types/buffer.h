@@ -9,22 +9,22 @@ namespace gnomon {
 class Buffer;
 using BufferPtr = std::shared_ptr<Buffer>;
 
+// How to deal with an object, the keeper, whose memory has been borrowed.
+struct Lender {
+  void (*release)(void* keeper);
+  bool (*allows_writing)(void* keeper);
+};
+
 // A stretch of memory that arrays view. It is one of three things: memory of its own, memory that
 // someone else keeps alive, or a placeholder that is pointed at other memory call by call.
 class Buffer {
  public:
-  using Release = void (*)(void* keeper);
-
   // A placeholder for `bytes` bytes.
   explicit Buffer(int64_t bytes = 0) : bytes_(bytes) {}
 
-  // Someone else's memory. `release(keeper)` is called when the last view of it goes.
-  Buffer(void* data, bool may_write, void* keeper, Release release)
-      : writable(may_write),
-        lent(true),
-        data_(static_cast<std::byte*>(data)),
-        keeper_(keeper),
-        release_(release) {}
+  // Someone else's memory. Its keeper, if it has one, is released when the last view of it goes.
+  explicit Buffer(void* data, const Lender* lender, void* keeper)
+      : lent(true), data_(static_cast<std::byte*>(data)), lender_(lender), keeper_(keeper) {}
 
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -45,8 +45,11 @@ class Buffer {
   int64_t bytes() const { return bytes_; }
   const BufferPtr& base() const { return base_; }
 
-  // The keeper of someone else's memory, if it was lent with this very `release`.
-  void* keeper(Release release) const { return release_ == release ? keeper_ : nullptr; }
+  // The keeper of someone else's memory, if it came from this lender.
+  void* keeper(const Lender& lender) const { return lender_ == &lender ? keeper_ : nullptr; }
+
+  // A lender may change its mind between calls.
+  bool may_write() const { return writable && (!lender_ || lender_->allows_writing(keeper_)); }
 
   bool writable = true;
   bool lent = false;  // The user can reach this memory, so it may overlap other memory of theirs.
@@ -56,8 +59,8 @@ class Buffer {
   std::byte* data_ = nullptr;
   int64_t bytes_ = 0;
   BufferPtr base_;
+  const Lender* lender_ = nullptr;
   void* keeper_ = nullptr;
-  Release release_ = nullptr;
 };
 
 }  // namespace gnomon

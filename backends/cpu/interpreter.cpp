@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace gnomon::cpu {
 namespace {
 
 constexpr int64_t max_block = 256;
-constexpr int64_t register_budget = 48 << 10;
+constexpr int64_t register_budget = 64 << 10;
 constexpr int64_t alignment = 64;
 
 template <class F>
@@ -78,6 +79,13 @@ Interpreter::Interpreter(const TileSpec& spec)
       place[i] = instr.prim == Prim::input ? static_cast<int>(instr.bits) : registers_++;
       if (instr.prim == Prim::constant)
         constants_.push_back({place[i], item_size(instr.dtype), instr.bits});
+      if (instr.prim == Prim::input && instr.dtype == DType::bool_) {
+        // NumPy takes any byte but 0 as true, and the loops expect 1.
+        const int raw = std::exchange(place[i], registers_++);
+        const Loop normalise =
+            loops().find({.prim = Prim::convert, .dtype = DType::bool_}, DType::uint8);
+        steps_.push_back({normalise, {raw, raw, raw}, place[i], nullptr});
+      }
       last[i] = kernel.code.size();
       continue;
     }
@@ -196,7 +204,8 @@ void Interpreter::run(const Tile& tile) const noexcept {
   int64_t size = max_block;
   while (size > max_lanes && (size >= 2 * elements || size * widest_ * slots > register_budget))
     size /= 2;
-  const int64_t register_bytes = size * widest_;
+  // The extra line keeps the registers from all falling into the same sets of the cache.
+  const int64_t register_bytes = size * widest_ + alignment;
   auto* memory =
       static_cast<std::byte*>(__builtin_alloca_with_align(slots * register_bytes, 8 * alignment));
   auto** values = static_cast<std::byte**>(alloca(registers_ * sizeof(std::byte*)));

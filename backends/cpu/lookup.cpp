@@ -30,22 +30,32 @@ Runs runs_after(const Array& x, int indexed) {
 }
 
 template <class Index>
-void add_offsets(const Array& indices, const Array& x, int axis, const std::string& label,
-                 int64_t* offsets) {
-  const int64_t extent = x.extent(axis);
-  const int64_t stride = x.stride(axis);
-  std::byte* const start = indices.data();
-  const auto locate = [&](int64_t where) {
-    const Index index = at<Index>(start, where);
-    if (std::cmp_less(index, -extent) || std::cmp_greater_equal(index, extent)) [[unlikely]] {
-      throw IndexError("index ", +index, " is out of bounds for ", label,
-                       ", whose indexed axis has extent ", extent);
+[[noreturn, gnu::noinline]] void refuse(Index index, int64_t extent, const std::string& label) {
+  throw IndexError("index ", +index, " is out of bounds for ", label,
+                   ", whose indexed axis has extent ", extent);
+}
+
+// Adds one axis's part to the offsets, or starts them with it.
+template <class Index, bool Starts>
+void locate(const Array& indices, int64_t extent, int64_t stride, const std::string& label,
+            int64_t* next) {
+  const int64_t count = indices.shape().back();
+  const int64_t step = indices.strides().back();
+  const auto row = [=, &indices, &label, &next](int64_t first) {
+    std::byte* const start = indices.data() + first;
+    int64_t* const offsets = std::exchange(next, next + count);
+    for (int64_t i = 0; i < count; ++i) {
+      const Index index = at<Index>(start, i * step);
+      auto position = static_cast<uint64_t>(index);  // NOLINT(bugprone-signed-char-misuse)
+      if (position >= static_cast<uint64_t>(extent)) [[unlikely]] {
+        if (std::cmp_greater_equal(index, 0) || std::cmp_less(index, -extent))
+          refuse(index, extent, label);
+        position += extent;
+      }
+      offsets[i] = (Starts ? 0 : offsets[i]) + static_cast<int64_t>(position) * stride;
     }
-    const auto position = static_cast<int64_t>(index);  // NOLINT(bugprone-signed-char-misuse)
-    *offsets = (axis > 0 ? *offsets : 0) + (position < 0 ? position + extent : position) * stride;
-    ++offsets;
   };
-  for_each_offset(indices.shape(), locate, indices.strides());
+  for_each_offset(indices.shape().first(indices.rank() - 1), row, indices.strides());
 }
 
 class LookupCommand final : public Command {
@@ -59,7 +69,10 @@ class LookupCommand final : public Command {
         offsets_(f.scratch(DType::int64, {lookup_.indices[0].size()})),
         runs_(runs_after(x_, static_cast<int>(lookup_.indices.size()))),
         other_(
-            device.reshape(f, other, {offsets_.size(), std::ssize(runs_.starts), runs_.length})) {}
+            device.reshape(f, other, {offsets_.size(), std::ssize(runs_.starts), runs_.length})) {
+    for (Array& indices : lookup_.indices)
+      indices = indices.reshaped(offsets_.shape()).value_or(indices);
+  }
 
   double cost() const override {
     return static_cast<double>(offsets_.size()) + 0.2 * static_cast<double>(other_.size());
@@ -69,8 +82,10 @@ class LookupCommand final : public Command {
     for (int axis = 0; axis < std::ssize(lookup_.indices); ++axis) {
       visit(lookup_.indices[axis].dtype(), [&]<class Index>(Index) {
         if constexpr (std::is_integral_v<Index> && !std::is_same_v<Index, bool>) {
-          add_offsets<Index>(lookup_.indices[axis], x_, axis, lookup_.label,
-                             offsets_.data<int64_t>());
+          (axis == 0 ? locate<Index, true> : locate<Index, false>)(lookup_.indices[axis],
+                                                                   x_.extent(axis), x_.stride(axis),
+                                                                   lookup_.label,
+                                                                   offsets_.data<int64_t>());
         }
       });
     }

@@ -139,7 +139,7 @@ Loop vectorised(DType dtype) {
   return dtype == DType::float32 ? vector_loop<float, Single> : vector_loop<double, Double>;
 }
 
-// SLEEF's hyperbolic functions are left out, because they overflow before the true result does.
+// SLEEF's hyperbolic functions and its float64 power overflow too early, and are left out.
 Loop find_routine(std::string_view name, DType dtype) {
   if (!is_float(dtype)) return routine_loop<uint64_t>;
   if (name == "sin") return vectorised<GNOMON_SLEEF(sin, u10)>(dtype);
@@ -149,7 +149,7 @@ Loop find_routine(std::string_view name, DType dtype) {
   if (name == "acos") return vectorised<GNOMON_SLEEF(acos, u10)>(dtype);
   if (name == "atan") return vectorised<GNOMON_SLEEF(atan, u10)>(dtype);
   if (name == "atan2") return vectorised<GNOMON_SLEEF(atan2, u10)>(dtype);
-  if (name == "pow") return vectorised<GNOMON_SLEEF(pow, u10)>(dtype);
+  if (name == "pow" && dtype == DType::float32) return vectorised<GNOMON_SLEEF(pow, u10)>(dtype);
   if (name == "exp2") return vectorised<GNOMON_SLEEF(exp2, u10)>(dtype);
   if (name == "log2") return vectorised<GNOMON_SLEEF(log2, u10)>(dtype);
   if (name == "log10") return vectorised<GNOMON_SLEEF(log10, u10)>(dtype);
@@ -169,7 +169,7 @@ template <class T>
 Loop find_typed(const Instr& instr) {
   using enum Prim;
   if (instr.prim == convert) {
-    return visit(instr.dtype, []<class To>(To) -> Loop { return convert_loop<T, Stored<To>>; });
+    return visit(instr.dtype, []<class To>(To) -> Loop { return convert_loop<T, To>; });
   }
   if (const Loop loop = among<T, div, lt, le>(instr.prim)) return loop;
   if constexpr (is_real<T>) {

@@ -11,7 +11,7 @@ namespace {
 
 // In nanoseconds, for each instruction: to interpret it, and to compile it.
 constexpr double run_overhead = 8;
-constexpr double run_per_element = 0.04;
+constexpr double run_per_element = 0.08;
 constexpr double compile_per_instruction = 100e3;
 constexpr double compile_overhead = 4e6;
 

@@ -64,12 +64,14 @@ Product as_matrices(const Array& a, const Array& b, const Array& c) {
 template <class Derived>
 class ScaledProduct : public OpBase<Derived> {
  public:
+  explicit ScaledProduct(Site product_site) : product_site_(product_site) {}
+
   Types infer(Inputs in) const override { return {in[0].type()}; }
   Shapes shape(Inputs in) const override { return {dims(in[0])}; }
   bool may_overwrite(const Node&, int, int input) const override { return input == 0; }
 
   void run(const Device& device, Frame& f) const override {
-    const Dims shape = product_shape(f, 2);
+    const Dims shape = blaming(product_site_, [&] { return product_shape(f, 2); });
     if (shape != f.input(0).shape()) {
       throw ShapeError("add: ", f.label(0), " has shape ", f.input(0).shape(),
                        " but the product has shape ", shape);
@@ -81,15 +83,21 @@ class ScaledProduct : public OpBase<Derived> {
     product.beta = f.input(4);
     device.gemm(f, product);
   }
+
+ private:
+  Site product_site_;
 };
 
 struct Gemm final : ScaledProduct<Gemm> {
+  using ScaledProduct::ScaledProduct;
   static constexpr OpInfo info{.name = "Gemm"};
 };
 struct Gemv final : ScaledProduct<Gemv> {
+  using ScaledProduct::ScaledProduct;
   static constexpr OpInfo info{.name = "Gemv"};
 };
 struct Ger final : ScaledProduct<Ger> {
+  using ScaledProduct::ScaledProduct;
   static constexpr OpInfo info{.name = "Ger"};
 };
 
@@ -170,11 +178,18 @@ Var matmul(const Var& a, const Var& b) {
   return product(pad_left(a, b.rank()), pad_left(b, a.rank()));
 }
 
-Var gemm(const Var& z, const Var& alpha, const Var& a, const Var& b, const Var& beta) {
+Var gemm(const Var& z, const Var& alpha, const Var& a, const Var& b, const Var& beta,
+         Site product_site) {
+  const bool fits = is_float(z.dtype()) && a.dtype() == z.dtype() && b.dtype() == z.dtype() &&
+                    std::max(a.rank(), b.rank()) == 2 && z.rank() == a.rank() + b.rank() - 2 &&
+                    z.rank() > 0 && alpha.rank() == 0 && beta.rank() == 0;
+  if (!fits)
+    throw TypeError("gemm: cannot add the product of a ", a.type(), " and a ", b.type(), " to a ",
+                    z.type());
   Vars operands{z, astype(alpha, z.dtype()), a, b, astype(beta, z.dtype())};
-  if (a.rank() == 1 || b.rank() == 1) return make<Gemv>(std::move(operands));
-  const bool is_outer = a.type().shape.back() == 1;
-  return is_outer ? make<Ger>(std::move(operands)) : make<Gemm>(std::move(operands));
+  if (z.rank() == 1) return make<Gemv>(std::move(operands), product_site);
+  if (a.type().shape.back() == 1) return make<Ger>(std::move(operands), product_site);
+  return make<Gemm>(std::move(operands), product_site);
 }
 
 }  // namespace gnomon

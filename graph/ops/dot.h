@@ -21,6 +21,8 @@ Var matmul(const Var& a, const Var& b);
 
 // beta * z + alpha * dot(a, b) in one step: a Gemm, or a Gemv where an operand is a vector, or a
 // Ger where the inner extent is 1. All are floats of one dtype, and `z` has the product's shape.
-Var gemm(const Var& z, const Var& alpha, const Var& a, const Var& b, const Var& beta);
+// A mismatch between `a` and `b` is blamed on `product_site`, if that is known.
+Var gemm(const Var& z, const Var& alpha, const Var& a, const Var& b, const Var& beta,
+         Site product_site = {});
 
 }  // namespace gnomon

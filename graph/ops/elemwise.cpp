@@ -117,6 +117,7 @@ Var elemwise(const ScalarFn& fn, Vars operands) {
   if (exponent < 0 && !is_float(dtype)) {
     throw ValueError("power: an integer cannot be raised to the negative integer ", exponent);
   }
+  const bool is_root = exponent == 0.5 && is_weak(operands[1]);
   int rank = 0;
   for (const Var& x : operands) rank = std::max(rank, x.rank());
   for (Var& x : operands) {
@@ -124,7 +125,7 @@ Var elemwise(const ScalarFn& fn, Vars operands) {
     const DType wanted = is_test ? DType::bool_ : dtype;
     x = is_weak(x) ? literal(x, wanted, rank) : pad_left(astype(x, wanted), rank);
   }
-  if (exponent == 0.5) return sqrt(operands[0]);  // As in NumPy, and unlike pow at -inf and -0.
+  if (is_root) return sqrt(operands[0]);  // As in NumPy, and unlike pow at -inf and -0.
   const bool tests = compares || fn.signature == Signature::predicate;
   return make<Elemwise>(std::move(operands), &fn, tests ? DType::bool_ : dtype);
 }

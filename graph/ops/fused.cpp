@@ -122,12 +122,8 @@ void Fused::explain_mismatch(const Frame& f) const {
       operands.push_back(
           {terms_[i].type.shape, shapes[i], operand_label(terms_[i].name, operands.size())});
     }
-    try {
-      shapes.push_back(broadcast_or_explain(term.op->key(), operands));
-    } catch (Error& error) {
-      error.locate(term.site.str());
-      throw;
-    }
+    shapes.push_back(
+        blaming(term.site, [&] { return broadcast_or_explain(term.op->key(), operands); }));
   }
   // The two that disagree meet only in a later kernel.
   broadcast_inputs("element-wise operands", f);
@@ -141,12 +137,9 @@ void Fused::run(const Device& device, Frame& f) const {
   for (int k = 0; k < std::ssize(results_); ++k) {
     const Term& term = terms_[results_[k]];
     const auto* reduction = term.op->as<Reduce>();
-    try {
-      outputs.push_back(reduction ? reduction->allocate(f, *space, k) : f.allocate(*space, k));
-    } catch (Error& error) {
-      error.locate(term.site.str());
-      throw;
-    }
+    outputs.push_back(blaming(term.site, [&] {
+      return reduction ? reduction->allocate(f, *space, k) : f.allocate(*space, k);
+    }));
   }
   device.map(f, kernel_, *space, f.inputs(), outputs);
 }

@@ -66,7 +66,8 @@ class Argmax final : public OpBase<Argmax> {
 
 Var arg_extremum(Monoid which, const Var& x, const Axes& axes, bool keepdims) {
   const Dims chosen = resolve_axes(axes, x.rank());
-  const Var result = make<Argmax>({gather_axes(x, chosen)}, which);
+  const Var result = make<Argmax>(
+      {gather_axes(x.dtype() == DType::bool_ ? astype(x, DType::uint8) : x, chosen)}, which);
   return keepdims ? expand_dims(result, chosen) : result;
 }
 

@@ -25,15 +25,12 @@ std::optional<DType> dtype_in(PyArrayObject* array) {
   return static_cast<DType>(found - type_numbers.begin());
 }
 
-// A buffer may go on any thread, with or without the interpreter's lock.
-void drop_reference(void* object) {
-  const PyGILState_STATE state = PyGILState_Ensure();
-  Py_DECREF(static_cast<PyObject*>(object));
-  PyGILState_Release(state);
-}
+constexpr Lender numpy{drop_reference, [](void* array) -> bool {
+                         return PyArray_ISWRITEABLE(static_cast<PyArrayObject*>(array));
+                       }};
 
 py::object new_array(const Array& like, void* data) {
-  const int flags = data && like.buffer()->writable ? NPY_ARRAY_WRITEABLE : 0;
+  const int flags = data && like.buffer()->may_write() ? NPY_ARRAY_WRITEABLE : 0;
   PyObject* array = PyArray_New(&PyArray_Type, like.rank(), like.shape().begin(),
                                 type_numbers.at(static_cast<size_t>(like.dtype())),
                                 data ? like.strides().begin() : nullptr, data, 0, flags, nullptr);
@@ -59,16 +56,15 @@ std::optional<Array> view_of(py::handle object) {
   const int rank = PyArray_NDIM(array);
   const Dims shape(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
   element_count(shape);
-  auto buffer = std::make_shared<Buffer>(PyArray_DATA(array), PyArray_ISWRITEABLE(array),
-                                         object.ptr(), drop_reference);
+  auto buffer = std::make_shared<Buffer>(PyArray_DATA(array), &numpy, object.ptr());
   object.inc_ref();
   return Array(std::move(buffer), *dtype, shape,
                {PyArray_STRIDES(array), PyArray_STRIDES(array) + rank});
 }
 
 py::object to_numpy(const Array& array) {
-  auto keeper = py::reinterpret_borrow<py::object>(
-      static_cast<PyObject*>(array.buffer()->keeper(drop_reference)));
+  auto keeper =
+      py::reinterpret_borrow<py::object>(static_cast<PyObject*>(array.buffer()->keeper(numpy)));
   const int64_t bytes = array.size() * item_size(array.dtype());
   if (keeper) {
     const auto whole = view_of(keeper);

@@ -36,17 +36,25 @@ struct AtUserSite {
   SiteScope scope{user_site()};
 };
 
-// Lets other Python threads run from the first time that the call would keep them waiting.
+// Lets other Python threads run from the first time that the call would keep them waiting, and
+// lets Ctrl-C stop such a call before it commits.
 class PythonCaller final : public Caller {
  public:
-  void will_block() override {
-    if (!released_) released_.emplace();
-  }
-  void resume() { released_.reset(); }
+  PythonCaller() = default;
+  PythonCaller(const PythonCaller&) = delete;
+  PythonCaller& operator=(const PythonCaller&) = delete;
+  ~PythonCaller() override { resume(); }
+
+  void will_block() override;
+  void will_commit() override;
+  void resume() noexcept;
 
  private:
-  std::optional<py::gil_scoped_release> released_;
+  PyThreadState* suspended_ = nullptr;
 };
+
+// Gives up a reference from any thread, with or without the interpreter's lock.
+void drop_reference(void* object) noexcept;
 
 }  // namespace gnomon::python
 

@@ -42,8 +42,13 @@ py::object borrow_value(const Var& x) {
 
 std::optional<Var> or_none(Var x) { return x ? std::optional(std::move(x)) : std::nullopt; }
 
+struct Unlocked {
+  Unlocked() { caller.will_block(); }
+  PythonCaller caller;
+};
+
 void bind_shared(py::module_& m) {
-  const py::call_guard<py::gil_scoped_release> unlocked;
+  const py::call_guard<Unlocked> unlocked;
   m.def(
       "shared",
       [](const Array& value, bool borrow, const Dims& declared) -> Var {

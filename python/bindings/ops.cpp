@@ -54,7 +54,9 @@ void bind_ops(py::module_& m) {
 
   def("dot", dot);
   def("matmul", matmul);
-  def("gemm", gemm);
+  def("gemm", [](const Var& z, const Var& alpha, const Var& a, const Var& b, const Var& beta) {
+    return gemm(z, alpha, a, b, beta);
+  });
 
   def("shape", shape);
   def("entries", entries);

@@ -123,10 +123,10 @@ BOOST_AUTO_TEST_CASE(a_view_overlaps_itself_where_it_repeats_an_element) {
 BOOST_AUTO_TEST_CASE(a_view_keeps_lent_memory_until_it_goes) {
   int32_t memory = 0;
   int releases = 0;
-  const auto count = [](void* keeper) { ++*static_cast<int*>(keeper); };
-  Array view =
-      Array(std::make_shared<Buffer>(&memory, true, &releases, count), DType::int32, {}, {})
-          .broadcast_to({3});
+  const Lender lender{[](void* keeper) { ++*static_cast<int*>(keeper); },
+                      [](void*) { return true; }};
+  Array view = Array(std::make_shared<Buffer>(&memory, &lender, &releases), DType::int32, {}, {})
+                   .broadcast_to({3});
 
   BOOST_TEST(releases == 0);
   view = {};

@@ -152,7 +152,7 @@ class RandomProgram:
         """The same values under other strides."""
         layout = self.rng.integers(6) if array.ndim else 0
         if layout == 1:
-            return np.asfortranarray(array)
+            return np.array(array, order="F")
         if layout == 2:
             return np.flip(np.flip(array).copy())
         if layout == 3:
@@ -414,7 +414,7 @@ class RandomProgram:
             else:
                 indices = self.rng.integers(-n, n, count).astype(self.choose(["int16", "int64"]))
                 pairs.append((self.leaf(array=indices).symbol, indices))
-        for extra in (None, Ellipsis):
+        for extra in (Ellipsis, None):
             if self.chance(0.15) and (extra is None or len(pairs) == len(shape)):
                 pairs.insert(self.rng.integers(len(pairs) + 1), (extra, extra))
         return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)

@@ -4,6 +4,7 @@ import functools
 import gc
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -257,3 +258,63 @@ def test_memory_is_steady_over_calls_new_shapes_and_dropped_functions():
 
 if __name__ == "__main__":
     globals()[sys.argv[1]].__wrapped__()
+
+
+def test_a_type_that_an_intermediate_input_makes_false_is_an_error():
+    row, v = T.drow("row"), T.dvector("v")
+    length = row.shape[0]
+    f = gnomon.function([length, v], T.zeros((length,)) + v)
+    with pytest.raises(ValueError, match=r"shape \(3,\)"):
+        f(3, np.zeros(10**6))
+
+
+def test_a_constant_cannot_be_given():
+    n, m = T.constant(1), T.lscalar("m")
+    with pytest.raises(TypeError, match="constant"):
+        gnomon.function([m], T.arange(n), givens={n: m})
+
+
+def test_an_array_made_read_only_after_it_was_lent_is_not_written():
+    memory = np.zeros(4)
+    s = gnomon.shared(memory, borrow=True)
+    f = gnomon.function([], updates=[(s, s + 1)])
+    f()
+    memory.flags.writeable = False
+    f()
+    np.testing.assert_array_equal([memory, s.get_value()], [[1] * 4, [2] * 4])
+
+
+def test_a_signal_that_raises_during_a_call_changes_no_shared_variable():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    n, count = T.lscalar("n"), gnomon.shared(np.array(0))
+    f = gnomon.function(
+        [n],
+        T.sin(T.broadcast_to(T.cos(n) * np.ones(10**4), (n, 10**4))).sum(),
+        updates=[(count, count + 1)],
+    )
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.03)
+            f(30_000)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+    assert count.get_value() == 0
+
+
+def test_the_process_exits_cleanly_while_a_daemon_thread_is_in_a_call():
+    program = """
+import threading, numpy as np, gnomon, gnomon.tensor as T
+x, started = T.dvector(), threading.Event()
+f = gnomon.function([x], T.tanh(x).sum())
+def work():
+    while True:
+        f(np.ones(100_000))
+        started.set()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from gnomon import _core
@@ -111,8 +112,13 @@ def clip(
     x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None
 ) -> TensorVariable:
     """`x` limited to the bounds. On a bound, `x` gets the gradient."""
+    x = as_tensor_variable(x)
+    if np.dtype(x.dtype).kind in "iu":  # A bound beyond the dtype's range limits nothing.
+        limits = np.iinfo(x.dtype)
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
     raised = x if min is None else maximum(x, min)
-    return as_tensor_variable(raised) if max is None else minimum(raised, max)
+    return raised if max is None else minimum(raised, max)
 
 
 def astype(x: TensorLike, dtype: DTypeLike, /) -> TensorVariable:

@@ -39,7 +39,7 @@ def specify_shape(x: TensorLike, shape: Any) -> TensorVariable:
 
 
 def specify_broadcastable(x: TensorLike, *axes: SupportsIndex) -> TensorVariable:
-    """`x`, broadcasting along these axes, with a ValueError at run time unless they have extent 1."""
+    """`x`, broadcasting along these axes, which must have extent 1 at run time."""
     return apply(_core.specify_broadcastable, x, [to_axis(axis) for axis in axes])
 
 

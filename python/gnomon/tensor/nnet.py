@@ -18,7 +18,7 @@ def softplus(x: TensorLike) -> TensorVariable:
 
 
 def relu(x: TensorLike, alpha: TensorLike = 0) -> TensorVariable:
-    """`x` where it is positive, and `alpha * x` elsewhere. At 0 the slope is the mean of the two."""
+    """`x` where it is positive, and `alpha * x` elsewhere. At 0 the two slopes are averaged."""
     positive = elemwise("relu", x)
     if isinstance(alpha, int | float) and alpha == 0:
         return positive
