@@ -42,7 +42,8 @@ endforeach()
 target_compile_features(gnomon PUBLIC cxx_std_20)
 target_include_directories(gnomon PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
                                          $<INSTALL_INTERFACE:include>)
-target_link_libraries(gnomon PRIVATE Boost::headers OpenBLAS::OpenBLAS gnomon_llvm ${SLEEF_LIBRARY}
+target_link_libraries(gnomon PRIVATE Boost::headers Eigen3::Eigen OpenBLAS::OpenBLAS gnomon_llvm
+                                     ${HIGHWAY_SORT_LIBRARY} ${HIGHWAY_LIBRARY} ${SLEEF_LIBRARY}
                                      Threads::Threads)
 # LLVM's symbols stay hidden, so that gnomon can share a process with another LLVM.
 target_link_options(gnomon PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections

@@ -3,9 +3,11 @@
 
 // IWYU pragma: begin_exports
 #include "gnomon/backends/cpu/cpu.h"
+#include "gnomon/graph/autodiff/vectorize.h"
 #include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/ops/dot.h"
 #include "gnomon/graph/ops/elemwise.h"
+#include "gnomon/graph/ops/identity.h"
 #include "gnomon/graph/ops/index.h"
 #include "gnomon/graph/ops/layout.h"
 #include "gnomon/graph/ops/leaves.h"

@@ -13,6 +13,13 @@ find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG)
 gnomon_require("${Boost_FOUND}" "the headers of Boost.Graph" libboost-graph-dev)
 
+find_package(Eigen3 3.4 CONFIG)
+gnomon_require("${Eigen3_FOUND}" "Eigen 3.4" libeigen3-dev)
+
+find_library(HIGHWAY_LIBRARY hwy)
+find_library(HIGHWAY_SORT_LIBRARY hwy_contrib)
+gnomon_require("${HIGHWAY_SORT_LIBRARY}" "Highway, with its sorting library" libhwy-dev)
+
 find_library(SLEEF_LIBRARY sleef)
 gnomon_require("${SLEEF_LIBRARY}" "SLEEF" libsleef-dev)
 

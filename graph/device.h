@@ -20,6 +20,10 @@ struct Lookup {
   std::string label;  // What to call the array in that error.
 };
 
+// Each is defined beside its ops.
+struct Factorisation;
+struct Draw;
+
 enum class Write : uint8_t { set, add };
 
 class Device {
@@ -40,6 +44,23 @@ class Device {
 
   // out[0] = b[0] and out[i] = a[i] * out[i - 1] + b[i], along the last axis.
   virtual void recurrence(Frame& f, const Array& a, const Array& b, const Array& out) const = 0;
+
+  // The running sum or product along the last axis.
+  virtual void prefix(Frame& f, Monoid monoid, const Array& x, const Array& out) const = 0;
+
+  // Ascending along the last axis, with NaN last. `argsort` is stable.
+  virtual void sort(Frame& f, const Array& x, const Array& out) const = 0;
+  virtual void argsort(Frame& f, const Array& x, const Array& out) const = 0;
+
+  // Where each value would go in a sorted vector: before its equals, or after them.
+  virtual void search_sorted(Frame& f, const Array& sorted, const Array& values, bool after,
+                             const Array& out) const = 0;
+
+  // The first positions at which a bool vector is true, as many as `out` has room for.
+  virtual void nonzero(Frame& f, const Array& mask, const Array& out) const = 0;
+
+  virtual void factorise(Frame& f, const Factorisation& factorisation) const = 0;
+  virtual void draw(Frame& f, const Draw& draw) const = 0;
 
   // out = x[indices], and x[indices] = values or += values, in order.
   virtual void gather(Frame& f, const Array& x, const Lookup& lookup, const Array& out) const = 0;

@@ -17,7 +17,8 @@ class Command {
  public:
   virtual ~Command() = default;
 
-  // Does all that can fail, and writes only to its own scratch. It comes before every `run`.
+  // Does all that can fail, and writes only to arrays that its own node allocated. It comes before
+  // every `run`.
   virtual void prepare() {}
   virtual void run() noexcept = 0;
 

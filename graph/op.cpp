@@ -12,6 +12,10 @@ Vars Op::pullback(Inputs /*in*/, Inputs /*out*/, Inputs /*g*/) const {
   throw UndefinedGradientError(str(), " has no gradient");
 }
 
+Vars Op::batched(Inputs /*in*/) const {
+  throw TypeError("vectorize: ", str(), " has no batched form");
+}
+
 Vars Op::expand(Inputs /*in*/) const { throw InternalError(str(), " does not expand"); }
 
 void Op::run(const Device& /*device*/, Frame& /*f*/) const {

@@ -28,10 +28,11 @@ struct OpInfo {
   // Inputs from here on are parameters: `run` reads their values while it records.
   size_t parameters_from = std::numeric_limits<size_t>::max();
 
-  bool reads_only_shapes = false;  // The result does not depend on any input's elements.
-  bool elementwise = false;        // Position i of an output needs only position i of the inputs.
-  bool checks_values = false;      // A command may fail on what an input holds.
-  bool expands = false;            // It has `expand` in place of `run`.
+  bool batches_parameters = false;  // `batched` accepts parameters that have a batch axis.
+  bool reads_only_shapes = false;   // The result does not depend on any input's elements.
+  bool elementwise = false;         // Position i of an output needs only position i of the inputs.
+  bool checks_values = false;       // A command may fail on what an input holds.
+  bool expands = false;             // It has `expand` in place of `run`.
 };
 
 // An immutable value that describes an operation.
@@ -63,6 +64,10 @@ class Op {
 
   // The inputs' cotangents, given the outputs' in `g`. A null or missing entry is a zero.
   virtual Vars pullback(Inputs in, Inputs out, Inputs g) const;
+
+  // The outputs for a whole batch at once, along a new first axis. Every input but a parameter has
+  // that axis too, with a static extent of 1 where it is the same for the whole batch.
+  virtual Vars batched(Inputs in) const;
 
   // Whether the outputs' elements depend on those of this input.
   virtual bool connects(size_t input) const {

@@ -21,7 +21,10 @@ std::string number_text(const Array& value) {
       return value.item<bool>() ? "True" : "False";
     } else {
       std::array<char, 32> text{};
-      return {text.data(), std::to_chars(text.begin(), text.end(), value.item<T>()).ptr};
+      return {text.data(),
+              std::to_chars(text.begin(), text.end(),
+                            value.item<std::conditional_t<std::is_same_v<T, Half>, float, T>>())
+                  .ptr};
     }
   });
 }

@@ -29,6 +29,7 @@ class WorkGraph final : private Context {
   const Var& image(const Var& x) const {
     return entries_[ids_.at(x.node().get())].result[x.index()];
   }
+  Vars images(Inputs vars) const;
 
  private:
   enum class State : uint8_t { fresh, awaits_inputs, awaits_replacement, done };
@@ -57,7 +58,6 @@ class WorkGraph final : private Context {
 
   int id_of(const NodePtr& node);
   void require(Inputs vars);
-  Vars images(Inputs vars) const;
   void simplify(int id);
   Vars apply_rules(const NodePtr& node, Entry& entry);
   void settle(Entry& entry, Vars result);

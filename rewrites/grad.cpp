@@ -1,29 +1,35 @@
 #include "gnomon/rewrites/grad.h"
 
-#include "gnomon/graph/autodiff/backprop.h"
 #include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/print.h"
 #include "gnomon/rewrites/driver.h"
 
 namespace gnomon {
 
-Vars grad_or_null(const Var& cost, Inputs wrt) {
-  if (cost.rank() != 0) throw TypeError("grad: the cost must be a scalar, not a ", cost.type());
+Vars stable_pullback(const std::vector<Seed>& seeds, Inputs wrt, Inputs held) {
+  Vars roots = chain(wrt, held);
   Pass pass;
   for (const Rule& rule : all_rules()) {
     if (rule.phase == Phase::stabilise) pass.rules.push_back(&rule);
   }
-  for (const Var& x : wrt) {
+  for (const Seed& seed : seeds) {
+    if (!std::ranges::equal(seed.variable.type().shape, seed.cotangent.type().shape, may_agree)) {
+      throw TypeError("grad: a ", seed.cotangent.type(), " cannot be the gradient for ",
+                      describe(seed.variable), ", which is a ", seed.variable.type());
+    }
+    if (seed.is_whole) roots.push_back(seed.variable);
+  }
+  for (const Var& x : roots) {
     if (!x.node()->is_leaf() || constant_value(x)) pass.pinned.insert(x);
   }
+  for (const Seed& seed : seeds) roots.push_back(seed.variable);
   Report report;
   WorkGraph graph(std::move(pass), report);
-  const Vars roots = chain({cost}, wrt);
-  const Vars stable = graph.rewrite(roots);
+  graph.rewrite(roots);
 
-  const Var one = literal(1, is_float(cost.dtype()) ? cost.dtype() : DType::float64);
-  Vars gradients =
-      backpropagate({{stable[0], broadcast_like(one, stable[0], true)}}, tail(stable, 1));
+  std::vector<Seed> stable_seeds = seeds;
+  for (Seed& seed : stable_seeds) seed.variable = graph.image(seed.variable);
+  Vars gradients = backpropagate(stable_seeds, graph.images(wrt), graph.images(held));
 
   // Going back to the user's variables lets `givens` and intermediate inputs reach the gradients.
   VarMap originals;
@@ -43,8 +49,14 @@ Vars grad_or_null(const Var& cost, Inputs wrt) {
   return gradients;
 }
 
+Seed seed_of(const Var& cost) {
+  if (cost.rank() != 0) throw TypeError("grad: the cost must be a scalar, not a ", cost.type());
+  const Var one = literal(1, is_float(cost.dtype()) ? cost.dtype() : DType::float64);
+  return {cost, broadcast_like(one, cost, true)};
+}
+
 Vars grad(const Var& cost, Inputs wrt) {
-  Vars gradients = grad_or_null(cost, wrt);
+  Vars gradients = stable_pullback({seed_of(cost)}, wrt);
   for (size_t i = 0; i < wrt.size(); ++i) {
     if (!gradients[i])
       throw DisconnectedInputError("grad: the cost does not depend on ", describe(wrt[i]));

@@ -1,15 +1,17 @@
 #pragma once
 
-#include "gnomon/graph/node.h"
+#include "gnomon/graph/autodiff/backprop.h"
 
 namespace gnomon {
 
-// The gradient of a scalar cost with respect to each of `wrt`, or null where the cost does not
-// depend on it. The stable form of the cost is differentiated, but the results refer to the
-// user's own variables.
-Vars grad_or_null(const Var& cost, Inputs wrt);
+// `backpropagate` through the stable form of the graph. The results refer to the user's own
+// variables, and one is null where no seed depends on that variable.
+Vars stable_pullback(const std::vector<Seed>& seeds, Inputs wrt, Inputs held = {});
 
-// The same, with a DisconnectedInputError in place of a null.
+// The seed that starts the gradient of a scalar cost.
+Seed seed_of(const Var& cost);
+
+// The gradient of a scalar cost. It must depend on each of `wrt`.
 Vars grad(const Var& cost, Inputs wrt);
 inline Var grad(const Var& cost, const Var& wrt) { return grad(cost, Vars{wrt})[0]; }
 

@@ -103,7 +103,9 @@ const std::deque<Rule>& all_rules() {
     add_canonical_rules({all, Phase::canonicalise});
     add_shape_rules({all, Phase::lift_shapes});
     add_stable_rules({all, Phase::stabilise});
+    add_stable_linalg_rules({all, Phase::stabilise});
     add_special_rules({all, Phase::specialise});
+    add_special_linalg_rules({all, Phase::specialise});
     add_blas_rules({all, Phase::insert_blas});
     RuleSet(all, Phase::fuse).declare("fuse_elementwise", Effect::exact);
     RuleSet(all, Phase::fuse).declare("fuse_reductions", Effect::rounding);

@@ -90,6 +90,8 @@ void add_canonical_rules(RuleSet canonicalise);
 void add_shape_rules(RuleSet lift_shapes);
 void add_stable_rules(RuleSet stabilise);
 void add_special_rules(RuleSet specialise);
+void add_stable_linalg_rules(RuleSet stabilise);
+void add_special_linalg_rules(RuleSet specialise);
 void add_blas_rules(RuleSet insert_blas);
 
 }  // namespace gnomon

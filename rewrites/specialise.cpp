@@ -11,6 +11,7 @@ constexpr double largest_exponent = 8;
 
 Var small_power(const Var& x) {
   const double exponent = scalar_constant(x.operand(1)).value_or(0);
+  if (x.dtype() == DType::float16 && exponent != 2) return {};  // It would round at every step.
   if (exponent == 0 || exponent != std::trunc(exponent) || exponent > largest_exponent ||
       exponent < -largest_exponent / 2)
     return {};
@@ -26,8 +27,8 @@ Var small_power(const Var& x) {
 Var over_power_of_two(const Var& x) {
   int exponent = 0;
   const double divisor = scalar_constant(x.operand(1)).value_or(0);
-  const bool inverts_exactly =
-      std::abs(std::frexp(divisor, &exponent)) == 0.5 && std::abs(exponent) < 126;
+  const bool inverts_exactly = std::abs(std::frexp(divisor, &exponent)) == 0.5 &&
+                               std::abs(exponent) < (x.dtype() == DType::float16 ? 14 : 126);
   return inverts_exactly ? x.operand(0) * (1 / divisor) : Var();
 }
 

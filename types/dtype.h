@@ -18,12 +18,19 @@ enum class DType : uint8_t {
   uint16,
   uint32,
   uint64,
+  float16,
   float32,
   float64,
 };
-inline constexpr int dtype_count = 11;
+inline constexpr int dtype_count = 12;
 
-constexpr bool is_float(DType t) { return t >= DType::float32; }
+// Float16 is for storage. Arithmetic on it is done in float32, and rounded.
+using Half = _Float16;
+
+template <class T>
+inline constexpr bool is_real = std::is_floating_point_v<T> || std::is_same_v<T, Half>;
+
+constexpr bool is_float(DType t) { return t >= DType::float16; }
 constexpr bool is_signed(DType t) { return t >= DType::int8 && t <= DType::int64; }
 constexpr bool is_unsigned(DType t) { return t >= DType::uint8 && t <= DType::uint64; }
 constexpr bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
@@ -41,6 +48,7 @@ constexpr decltype(auto) visit(DType dtype, F&& f) {
     case DType::uint16: return f(uint16_t{});
     case DType::uint32: return f(uint32_t{});
     case DType::uint64: return f(uint64_t{});
+    case DType::float16: return f(Half{});
     case DType::float32: return f(float{});
     case DType::float64: break;
   }
@@ -59,6 +67,7 @@ constexpr DType integer_dtype(int64_t bytes, bool with_sign) {
 template <class T>
 inline constexpr DType dtype_of =
     std::is_same_v<T, bool>       ? DType::bool_
+    : std::is_same_v<T, Half>     ? DType::float16
     : std::is_same_v<T, float>    ? DType::float32
     : std::is_floating_point_v<T> ? DType::float64
                                   : integer_dtype(sizeof(T), std::is_signed_v<T>);
@@ -72,6 +81,9 @@ DType promote(DType a, DType b);
 inline bool casts_safely(DType from, DType to) { return promote(from, to) == to; }
 
 // The narrowest float dtype that `dtype` converts to safely.
-inline DType float_for(DType dtype) { return promote(dtype, DType::float32); }
+inline DType float_for(DType dtype) { return promote(dtype, DType::float16); }
+
+// The dtype that sums and products of `dtype` are formed in.
+inline DType working_dtype(DType dtype) { return dtype == DType::float16 ? DType::float32 : dtype; }
 
 }  // namespace gnomon

@@ -26,6 +26,7 @@ enum class ErrorKind : uint8_t {
   overflow,
   memory,
   assertion,
+  linalg,
   missing_input,
   unused_input,
   disconnected_input,
@@ -69,6 +70,7 @@ using IndexError = ErrorOf<ErrorKind::index>;
 using OverflowError = ErrorOf<ErrorKind::overflow>;
 using MemoryError = ErrorOf<ErrorKind::memory>;
 using AssertionError = ErrorOf<ErrorKind::assertion>;
+using LinAlgError = ErrorOf<ErrorKind::linalg>;
 using MissingInputError = ErrorOf<ErrorKind::missing_input>;
 using UnusedInputError = ErrorOf<ErrorKind::unused_input>;
 using DisconnectedInputError = ErrorOf<ErrorKind::disconnected_input>;

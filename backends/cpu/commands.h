@@ -15,6 +15,14 @@ class CpuDevice final : public Device {
   void iota(Frame& f, const Array& out) const override;
   void arg_extremum(Frame& f, Monoid which, const Array& x, const Array& out) const override;
   void recurrence(Frame& f, const Array& a, const Array& b, const Array& out) const override;
+  void prefix(Frame& f, Monoid monoid, const Array& x, const Array& out) const override;
+  void sort(Frame& f, const Array& x, const Array& out) const override;
+  void argsort(Frame& f, const Array& x, const Array& out) const override;
+  void search_sorted(Frame& f, const Array& sorted, const Array& values, bool after,
+                     const Array& out) const override;
+  void nonzero(Frame& f, const Array& mask, const Array& out) const override;
+  void factorise(Frame& f, const Factorisation& factorisation) const override;
+  void draw(Frame& f, const Draw& draw) const override;
   void gather(Frame& f, const Array& x, const Lookup& lookup, const Array& out) const override;
   void scatter(Frame& f, Write write, const Array& x, const Lookup& lookup,
                const Array& values) const override;
@@ -50,13 +58,13 @@ T& at(std::byte* start, int64_t bytes) {
 // NumPy's sum and product of two elements: integers wrap, and bools use `or` and `and`.
 template <class T>
 T plus(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) return a + b;
+  if constexpr (is_real<T>) return a + b;
   return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
 }
 
 template <class T>
 T times(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) return a * b;
+  if constexpr (is_real<T>) return a * b;
   const uint64_t product = static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
   return static_cast<T>(product);
 }

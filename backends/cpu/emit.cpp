@@ -15,13 +15,16 @@ using std::string;
 DType in_memory(DType dtype) { return dtype == DType::bool_ ? DType::uint8 : dtype; }
 int64_t bit_width(DType dtype) { return dtype == DType::bool_ ? 1 : 8 * item_size(dtype); }
 
+// Float16 is only ever moved, so it is an integer here.
+bool is_native_float(DType dtype) { return dtype > DType::float16; }
+
 string scalar_type(DType dtype) {
-  if (is_float(dtype)) return dtype == DType::float32 ? "float" : "double";
+  if (is_native_float(dtype)) return dtype == DType::float32 ? "float" : "double";
   return concat('i', bit_width(dtype));
 }
 
 string scalar_constant(DType dtype, uint64_t bits) {
-  if (!is_float(dtype)) return concat(scalar_type(dtype), ' ', bits);
+  if (!is_native_float(dtype)) return concat(scalar_type(dtype), ' ', bits);
   return concat(scalar_type(dtype), " bitcast (i", bit_width(dtype), ' ', bits, " to ",
                 scalar_type(dtype), ')');
 }
@@ -105,7 +108,7 @@ class Emitter {
   }
   string vector(DType dtype) const { return vector(dtype, lanes_); }
   string suffix(DType dtype) const {
-    return concat(".v", lanes_, is_float(dtype) ? 'f' : 'i', bit_width(dtype));
+    return concat(".v", lanes_, is_native_float(dtype) ? 'f' : 'i', bit_width(dtype));
   }
   int operand_count() const { return static_cast<int>(spec_.access.size()); }
   const Result& result(int operand) const { return kernel_.results[operand - inputs_]; }

@@ -24,12 +24,10 @@ constexpr int vector_bytes = 16;
 #endif
 constexpr bool has_fma = vector_bytes > 16;
 
+// Bools are handled as bytes, which vectorise, and float16 as its bits.
 template <class T>
-constexpr bool is_real = std::is_floating_point_v<T>;
-
-// Bools are handled as bytes, which vectorise.
-template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t,
+                                  std::conditional_t<std::is_same_v<T, Half>, uint16_t, T>>;
 
 // The type in which arithmetic on T wraps, where it might otherwise be undefined.
 template <class T>
@@ -169,7 +167,13 @@ template <class T>
 Loop find_typed(const Instr& instr) {
   using enum Prim;
   if (instr.prim == convert) {
-    return visit(instr.dtype, []<class To>(To) -> Loop { return convert_loop<T, To>; });
+    return visit(instr.dtype, []<class To>(To) -> Loop {
+      if constexpr (std::is_same_v<To, Half>) {
+        return nullptr;
+      } else {
+        return convert_loop<T, To>;
+      }
+    });
   }
   if (const Loop loop = among<T, div, lt, le>(instr.prim)) return loop;
   if constexpr (is_real<T>) {

@@ -71,6 +71,8 @@ class Backprop {
       : dag_(roots),
         varies_(dag_.value_count()),
         matters_(dag_.value_count()),
+        closed_(dag_.value_count()),
+        held_(dag_.value_count()),
         sums_(dag_.value_count()) {
     for (const Var& x : wrt) varies_[dag_.id(x)] = true;
     for (int n = 0; n < dag_.node_count(); ++n) {
@@ -82,7 +84,10 @@ class Backprop {
   void seed(const Seed& seed) {
     matters_[dag_.id(seed.variable)] = true;
     add(dag_.id(seed.variable), {seed.cotangent, Var()});
+    if (seed.is_whole) closed_[dag_.id(seed.variable)] = true;
   }
+
+  void hold(const Var& x) { held_[dag_.id(x)] = true; }
 
   void run() {
     for (int n = dag_.node_count() - 1; n >= 0; --n) {
@@ -109,6 +114,7 @@ class Backprop {
   }
 
   void add(int value, Cotangent term) {
+    if (closed_[value]) return;
     const Type type = dag_.var(value).type();
     if (is_float(type.dtype)) term.value = astype(term.value, type.dtype);
     term.value = conform(term.value, type);
@@ -121,7 +127,8 @@ class Backprop {
     bool matters = false;
     for (int k = 0; k < node->output_count(); ++k) {
       matters = matters || matters_[dag_.output(n, k)];
-      if (is_float(node->types()[k].dtype)) g[k] = sums_[dag_.output(n, k)].value;
+      if (is_float(node->types()[k].dtype) && !held_[dag_.output(n, k)])
+        g[k] = sums_[dag_.output(n, k)].value;
     }
     if (!matters) return;
     const SiteScope origin(node->site().file ? node->site() : SiteScope::current());
@@ -145,6 +152,8 @@ class Backprop {
   Dag dag_;
   std::vector<bool> varies_;   // It depends on one of `wrt`.
   std::vector<bool> matters_;  // A seed depends on it.
+  std::vector<bool> closed_;   // Its gradient is known.
+  std::vector<bool> held_;     // It passes no gradient on.
   std::vector<Cotangent> sums_;
 };
 
@@ -154,11 +163,12 @@ Var zero_gradient(const Var& x) {
   return broadcast_like(literal(0, is_float(x.dtype()) ? x.dtype() : DType::float64), x, true);
 }
 
-Vars backpropagate(const std::vector<Seed>& seeds, Inputs wrt) {
-  Vars roots = wrt;
+Vars backpropagate(const std::vector<Seed>& seeds, Inputs wrt, Inputs held) {
+  Vars roots = chain(wrt, held);
   for (const Seed& seed : seeds) roots.push_back(seed.variable);
   Backprop backprop(roots, wrt);
   for (const Seed& seed : seeds) backprop.seed(seed);
+  for (const Var& x : held) backprop.hold(x);
   backprop.run();
   Vars gradients;
   for (const Var& x : wrt) gradients.push_back(backprop.gradient(x));

@@ -1,5 +1,6 @@
 #include "gnomon/graph/ops/broadcast.h"
 
+#include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/ops/layout.h"
 #include "gnomon/graph/ops/reduce.h"
 #include "gnomon/graph/ops/shape.h"
@@ -104,6 +105,28 @@ void check_fills(std::string_view operation, const Frame& f, size_t i, const Dim
 Var pad_left(const Var& x, int rank) {
   if (x.rank() >= rank) return x;
   return dimshuffle(x, Dims::filled(rank - x.rank(), new_axis) + Dims::range(0, x.rank()));
+}
+
+Vars spread_batch(Vars operands) {
+  const auto model =
+      std::ranges::find_if(operands, [](const Var& x) { return !x.type().broadcasts(0); });
+  if (model == operands.end()) return operands;
+  const Var count = dim(*model, 0);
+  for (Var& x : operands) {
+    if (x.type().broadcasts(0)) x = broadcast_to(x, chain({count}, tail(dims(x), 1)));
+  }
+  return operands;
+}
+
+Var batch_member(const Var& batch) { return zeros(tail(dims(batch), 1), batch.dtype()); }
+
+Var batch_positions(const Var& batch, int rank) {
+  return expand_dims(arange(0, dim(batch, 0)), Dims::range(1, rank));
+}
+
+Dims behind_batch(Dims axes) {
+  for (int64_t& axis : axes) axis += axis == new_axis ? 0 : 1;
+  return axes;
 }
 
 Dims repeated_axes(const Type& operand, const Type& result) {

@@ -33,6 +33,18 @@ void check_fills(std::string_view operation, const Frame& f, size_t i, const Dim
 // Adds leading axes of extent 1 up to this rank.
 Var pad_left(const Var& x, int rank);
 
+// The operands, with their first axes repeated to the extent that those broadcast to.
+Vars spread_batch(Vars operands);
+
+// Stands for one member of a batch, where only its shape matters.
+Var batch_member(const Var& batch);
+
+// The positions in a batch, as an index array of this rank.
+Var batch_positions(const Var& batch, int rank);
+
+// The same axes, once a batch axis has been put before them.
+Dims behind_batch(Dims axes);
+
 // The axes along which `operand` is repeated to make `result`.
 Dims repeated_axes(const Type& operand, const Type& result);
 

@@ -106,6 +106,8 @@ class Join final : public OpBase<Join> {
     return parts;
   }
 
+  Vars batched(Inputs in) const override { return {concatenate(spread_batch(in), axis_ + 1)}; }
+
   void run(const Device& device, Frame& f) const override {
     Dims shape = f.input(0).shape();
     for (size_t i = 1; i < f.inputs().size(); ++i) {
@@ -144,6 +146,10 @@ Vars Alloc::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   return {sum_to(g[0], in[0].type())};
 }
 
+Vars Alloc::batched(Inputs in) const {
+  return {broadcast_to(in[0], chain({dim(in[0], 0)}, tail(in, 1)))};
+}
+
 void Alloc::run(const Device& /*device*/, Frame& f) const {
   const Dims shape = f.integers(1);
   element_count(shape);
@@ -160,6 +166,11 @@ Shapes Fill::shape(Inputs in) const { return {dims(in[1])}; }
 
 Vars Fill::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   return {sum_to(g[0], in[0].type())};
+}
+
+Vars Fill::batched(Inputs in) const {
+  const Var model = spread_batch(in)[1];
+  return {broadcast_like(in[0], model, follows_model_)};
 }
 
 Vars Fill::expand(Inputs in) const { return {broadcast_to(in[0], dims(in[1]))}; }

@@ -15,6 +15,7 @@ class Alloc final : public OpBase<Alloc> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override { return {tail(in, 1)}; }
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 };
 
@@ -32,6 +33,7 @@ class Fill final : public OpBase<Fill> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   bool connects(size_t input) const override { return input == 0 || follows_model_; }
   Vars expand(Inputs in) const override;
 

@@ -103,7 +103,8 @@ struct Ger final : ScaledProduct<Ger> {
 
 Var product(const Var& a, const Var& b) {
   const DType dtype = promote(a.dtype(), b.dtype());
-  return make<Dot>({astype(a, dtype), astype(b, dtype)});
+  return astype(make<Dot>({astype(a, working_dtype(dtype)), astype(b, working_dtype(dtype))}),
+                dtype);
 }
 
 Vars without_last(Vars extents) {
@@ -151,6 +152,21 @@ Vars Dot::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   if (b.rank() == 1) return {outer(g[0], b), product(g[0], a)};
   return {sum_to(product(g[0], matrix_transpose(b)), a.type()),
           sum_to(product(matrix_transpose(a), g[0]), b.type())};
+}
+
+// Where only one side varies, its batch joins its rows, and the whole is one product.
+Vars Dot::batched(Inputs in) const {
+  const Var& a = in[0];
+  const Var& b = in[1];
+  const auto constant_part = [](const Var& x) { return dimshuffle(x, Dims::range(1, x.rank())); };
+  if (b.type().broadcasts(0) && b.rank() <= 3) return {dot(a, constant_part(b))};
+  if (a.type().broadcasts(0) && b.rank() == 2) return {dot(b, transpose(constant_part(a)))};
+  Dims added;
+  if (a.rank() == 2) added.push_back(1);
+  if (b.rank() == 2) added.push_back(2);
+  const Var stack =
+      product(a.rank() == 2 ? expand_dims(a, {1}) : a, b.rank() == 2 ? expand_dims(b, {2}) : b);
+  return {dimshuffle(stack, Dims::range(0, stack.rank()).without(added))};
 }
 
 void Dot::run(const Device& device, Frame& f) const {

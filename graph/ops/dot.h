@@ -13,6 +13,7 @@ class Dot final : public OpBase<Dot> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 };
 

@@ -11,7 +11,7 @@ namespace {
 DType float_dtype(Inputs operands) {
   const DType common = common_dtype(operands);
   if (is_float(common) || std::ranges::all_of(operands, is_weak)) return float_for(common);
-  DType dtype = DType::float32;
+  DType dtype = DType::float16;
   for (const Var& x : operands) {
     if (!is_weak(x)) dtype = promote(dtype, x.dtype());
   }
@@ -26,7 +26,7 @@ DType comparison_dtype(Inputs operands) {
   return all_fit ? common : promote(operands[0].dtype(), operands[1].dtype());
 }
 
-DType working_dtype(const ScalarFn& fn, Inputs operands) {
+DType operand_dtype(const ScalarFn& fn, Inputs operands) {
   const DType common = common_dtype(operands);
   const auto unless = [&](bool refused) {
     if (refused) throw TypeError(fn.name, " is not defined for operands that promote to ", common);
@@ -62,7 +62,10 @@ Var compare_across_signs(const ScalarFn& fn, Inputs operands) {
 }  // namespace
 
 Scalar Elemwise::emit(Args operands) const {
-  return fn_ ? fn_->define(operands) : cast(operands[0], dtype_);
+  if (!fn_) return cast(operands[0], dtype_);
+  std::vector<Scalar> widened;
+  for (const Scalar x : operands) widened.push_back(cast(x, working_dtype(x.dtype())));
+  return cast(fn_->define(widened), dtype_);
 }
 
 std::string Elemwise::details() const { return std::string(fn_ ? fn_->name : name_of(dtype_)); }
@@ -75,6 +78,8 @@ Vars Elemwise::pullback(Inputs in, Inputs out, Inputs g) const {
   if (!fn_) return g;
   return fn_->pullback ? fn_->pullback(in, out[0], g[0]) : Vars{};
 }
+
+Vars Elemwise::batched(Inputs in) const { return {make<Elemwise>(in, *this)}; }
 
 bool Elemwise::may_overwrite(const Node& node, int /*output*/, int input) const {
   const Type& type = node.inputs()[input].type();
@@ -107,7 +112,7 @@ Var elemwise(const ScalarFn& fn, Vars operands) {
   if (std::ssize(operands) != fn.arity) {
     throw TypeError(fn.name, " takes ", fn.arity, " operands, not ", operands.size());
   }
-  const DType dtype = working_dtype(fn, operands);
+  const DType dtype = operand_dtype(fn, operands);
   const bool compares = fn.signature == Signature::compare;
   if (compares && is_float(dtype) && !is_float(operands[0].dtype()) &&
       !is_float(operands[1].dtype())) {

@@ -27,6 +27,7 @@ class Elemwise final : public OpBase<Elemwise> {
 
   // The cotangents are in the result's shape. Autodiff masks them, and sums them to the operands'.
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
 
  private:
   const ScalarFn* fn_;

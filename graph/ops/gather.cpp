@@ -54,6 +54,10 @@ Vars Gather::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   return {scatter(Write::add, broadcast_like(literal(0, g[0].dtype()), in[0]), tail(in, 1), g[0])};
 }
 
+Vars Gather::batched(Inputs in) const {
+  return {gather(in[0], chain({batch_positions(in[0], in[1].rank())}, tail(in, 1)))};
+}
+
 void Gather::run(const Device& device, Frame& f) const {
   const auto [lookup, shape] = selection(f, 1);
   device.gather(f, f.input(0), lookup, f.allocate(shape));
@@ -72,6 +76,11 @@ Vars Scatter::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   if (write_ == Write::add) return {g[0], sum_to(selected, in[1].type())};
   return {scatter(Write::set, g[0], indices, literal(0, g[0].dtype(), in[1].rank())),
           sum_to(where(surviving_writes(in[0], indices), selected, 0), in[1].type())};
+}
+
+Vars Scatter::batched(Inputs in) const {
+  const Var x = spread_batch(in)[0];
+  return {scatter(write_, x, chain({batch_positions(x, in[2].rank())}, tail(in, 2)), in[1])};
 }
 
 void Scatter::run(const Device& device, Frame& f) const {

@@ -14,6 +14,7 @@ class Gather final : public OpBase<Gather> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   bool connects(size_t input) const override { return input == 0; }
   void run(const Device& device, Frame& f) const override;
 };
@@ -32,6 +33,7 @@ class Scatter final : public OpBase<Scatter> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   bool connects(size_t input) const override { return input < 2; }
   bool may_overwrite(const Node&, int, int input) const override { return input == 0; }
   void run(const Device& device, Frame& f) const override;

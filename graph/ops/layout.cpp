@@ -1,6 +1,7 @@
 #include "gnomon/graph/ops/layout.h"
 
 #include "gnomon/graph/device.h"
+#include "gnomon/graph/ops/broadcast.h"
 #include "gnomon/graph/ops/elemwise.h"
 #include "gnomon/graph/ops/shape.h"
 #include "gnomon/graph/print.h"
@@ -65,6 +66,10 @@ Vars DimShuffle::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   return {unshuffle(g[0], order_, in[0].rank())};
 }
 
+Vars DimShuffle::batched(Inputs in) const {
+  return {dimshuffle(in[0], Dims{0} + behind_batch(order_))};
+}
+
 void DimShuffle::run(const Device& /*device*/, Frame& f) const {
   f.set(f.input(0).shuffled(order_));
 }
@@ -98,6 +103,12 @@ Vars Reshape::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   return {reshape(g[0], dims(in[0]))};
 }
 
+// The -1 is filled in for one member, since an empty batch could not settle it.
+Vars Reshape::batched(Inputs in) const {
+  const Vars extents = shape(chain({batch_member(in[0])}, tail(in, 1)))[0];
+  return {reshape(in[0], chain({dim(in[0], 0)}, extents))};
+}
+
 void Reshape::run(const Device& device, Frame& f) const {
   f.set(device.reshape(f, f.input(0), resolve_shape(f.input(0).shape(), f.integers(1))));
 }
@@ -115,6 +126,11 @@ Types Rebroadcast::infer(Inputs in) const {
 }
 
 Shapes Rebroadcast::shape(Inputs in) const { return {dims(in[0])}; }
+
+Vars Rebroadcast::batched(Inputs in) const {
+  return {
+      make<Rebroadcast>(in, (in[0].type().broadcasts(0) ? Dims{0} : Dims{}) + behind_batch(axes_))};
+}
 
 void Rebroadcast::run(const Device& /*device*/, Frame& f) const {
   for (const int64_t axis : axes_) {

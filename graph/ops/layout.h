@@ -20,6 +20,7 @@ class DimShuffle final : public OpBase<DimShuffle> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 
  private:
@@ -34,6 +35,7 @@ class Reshape final : public OpBase<Reshape> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 };
 
@@ -48,6 +50,7 @@ class Rebroadcast final : public OpBase<Rebroadcast> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs, Inputs, Inputs g) const override { return g; }
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 
  private:

@@ -49,7 +49,7 @@ bool is_weak(const Var& var) {
 bool fits(const Var& number, DType dtype) {
   const Array& value = *constant_value(number);
   return visit(dtype, [&]<class T>(T) {
-    if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, bool>) {
+    if constexpr (is_real<T> || std::is_same_v<T, bool>) {
       return true;
     } else if (is_float(value.dtype())) {
       const double whole = std::trunc(value.item<double>());

@@ -29,6 +29,8 @@ class Recurrence final : public OpBase<Recurrence> {
     return {back * delayed(out[0]), back};
   }
 
+  Vars batched(Inputs in) const override { return {recurrence(in[0], in[1])}; }
+
   void run(const Device& device, Frame& f) const override {
     const Dims shape = broadcast_inputs(key(), f);
     device.recurrence(f, f.input(0).broadcast_to(shape), f.input(1).broadcast_to(shape),

@@ -1,6 +1,7 @@
 #include "gnomon/graph/ops/reduce.h"
 
 #include "gnomon/graph/device.h"
+#include "gnomon/graph/ops/broadcast.h"
 #include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/ops/elemwise.h"
 #include "gnomon/graph/ops/layout.h"
@@ -54,6 +55,8 @@ class Argmax final : public OpBase<Argmax> {
     return {extents};
   }
 
+  Vars batched(Inputs in) const override { return {make<Argmax>(in, which_)}; }
+
   void run(const Device& device, Frame& f) const override {
     const Array& x = f.input(0);
     if (x.shape().back() == 0) throw ValueError("arg", which_, ": the axis to search is empty");
@@ -66,8 +69,8 @@ class Argmax final : public OpBase<Argmax> {
 
 Var arg_extremum(Monoid which, const Var& x, const Axes& axes, bool keepdims) {
   const Dims chosen = resolve_axes(axes, x.rank());
-  const Var result = make<Argmax>(
-      {gather_axes(x.dtype() == DType::bool_ ? astype(x, DType::uint8) : x, chosen)}, which);
+  const DType dtype = x.dtype() == DType::bool_ ? DType::uint8 : working_dtype(x.dtype());
+  const Var result = make<Argmax>({gather_axes(astype(x, dtype), chosen)}, which);
   return keepdims ? expand_dims(result, chosen) : result;
 }
 
@@ -117,6 +120,10 @@ Vars Reduce::pullback(Inputs in, Inputs out, Inputs g) const {
   return {where(equal(in[0], expand_dims(out[0], axes_)), spread, 0)};
 }
 
+Vars Reduce::batched(Inputs in) const {
+  return {make<Reduce>(in, monoid_, behind_batch(axes_), refuses_empty_)};
+}
+
 void Reduce::run(const Device& device, Frame& f) const {
   const Array& x = f.input(0);
   KernelBuilder builder;
@@ -132,7 +139,9 @@ Var reduce(Monoid monoid, const Var& x, const Axes& axes, bool keepdims, bool re
   const Dims chosen = resolve_axes(axes, x.rank());
   if (chosen.empty()) return x;
   if (x.dtype() == DType::bool_ && monoid == Monoid::add) monoid = Monoid::max;
-  const Var result = make<Reduce>({x}, monoid, chosen, refuses_empty);
+  const Var result =
+      astype(make<Reduce>({astype(x, working_dtype(x.dtype()))}, monoid, chosen, refuses_empty),
+             x.dtype());
   return keepdims ? expand_dims(result, chosen) : result;
 }
 
@@ -147,7 +156,8 @@ Var prod(const Var& x, const Axes& axes, bool keepdims) {
 Var mean(const Var& x, const Axes& axes, bool keepdims) {
   const DType dtype = is_float(x.dtype()) ? x.dtype() : DType::float64;
   const Var count = count_along(x, resolve_axes(axes, x.rank()));
-  return sum(astype(x, dtype), axes, keepdims) / astype(count, dtype);
+  const DType wide = working_dtype(dtype);
+  return astype(sum(astype(x, wide), axes, keepdims) / astype(count, wide), dtype);
 }
 
 Var max(const Var& x, const Axes& axes, bool keepdims) {

@@ -29,6 +29,7 @@ class Reduce final : public OpBase<Reduce> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 
  private:

@@ -1,6 +1,8 @@
 #include "gnomon/graph/ops/shape.h"
 
 #include "gnomon/graph/device.h"
+#include "gnomon/graph/ops/broadcast.h"
+#include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/ops/elemwise.h"
 #include "gnomon/graph/ops/index.h"
 #include "gnomon/graph/ops/leaves.h"
@@ -40,6 +42,8 @@ Vars MakeVector::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   return entries(g[0], std::ssize(in));
 }
 
+Vars MakeVector::batched(Inputs in) const { return {stack(spread_batch(in), 1)}; }
+
 void MakeVector::run(const Device& device, Frame& f) const {
   const Array& out = f.allocate({std::ssize(f.inputs())});
   for (int64_t i = 0; i < out.size(); ++i) device.copy(f, f.input(i), out.sliced(0, i, 1));
@@ -61,6 +65,10 @@ Types SpecifyShape::infer(Inputs in) const {
 }
 
 Shapes SpecifyShape::shape(Inputs in) const { return {entries(in[1], in[0].rank())}; }
+
+Vars SpecifyShape::batched(Inputs in) const {
+  return {specify_shape(in[0], concatenate({make_vector({dim(in[0], 0)}), in[1]}))};
+}
 
 void SpecifyShape::run(const Device& /*device*/, Frame& f) const {
   const std::vector<int64_t> wanted = f.input(1).to_vector<int64_t>();

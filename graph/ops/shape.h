@@ -41,6 +41,7 @@ class MakeVector final : public OpBase<MakeVector> {
   Types infer(Inputs in) const override { return {{in[0].dtype(), {std::ssize(in)}}}; }
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 };
 
@@ -53,6 +54,7 @@ class SpecifyShape final : public OpBase<SpecifyShape> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs, Inputs, Inputs g) const override { return g; }
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 };
 

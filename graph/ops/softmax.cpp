@@ -1,5 +1,6 @@
 #include "gnomon/graph/ops/softmax.h"
 
+#include "gnomon/graph/ops/broadcast.h"
 #include "gnomon/graph/ops/elemwise.h"
 #include "gnomon/graph/ops/layout.h"
 #include "gnomon/graph/ops/shape.h"
@@ -36,15 +37,19 @@ Vars Softmax::pullback(Inputs in, Inputs out, Inputs g) const {
   return {form_ == Form::log ? g[0] - weights * sum(g[0], axes_, true) : g[0] * weights};
 }
 
+Vars Softmax::batched(Inputs in) const { return {make<Softmax>(in, form_, behind_batch(axes_))}; }
+
 Vars Softmax::expand(Inputs in) const {
-  Var peak = reduce(Monoid::max, in[0], axes_, true);
+  const DType dtype = in[0].dtype();
+  const Var x = astype(in[0], working_dtype(dtype));
+  Var peak = reduce(Monoid::max, x, axes_, true);
   // Subtracting an infinite peak would make NaN of a sum that is simply infinite, or zero.
   if (form_ == Form::log_sum) peak = where(isfinite(peak), peak, 0);
-  const Var shifted = in[0] - peak;
+  const Var shifted = x - peak;
   const Var raised = exp(shifted);
   const Var total = sum(raised, axes_, true);
-  if (form_ == Form::plain) return {raised / total};
-  return {form_ == Form::log ? shifted - log(total) : log(total) + peak};
+  if (form_ == Form::plain) return {astype(raised / total, dtype)};
+  return {astype(form_ == Form::log ? shifted - log(total) : log(total) + peak, dtype)};
 }
 
 Var softmax(const Var& x, const Axes& axes) { return in_form(Softmax::Form::plain, x, axes); }

@@ -22,6 +22,7 @@ class Softmax final : public OpBase<Softmax> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   Vars expand(Inputs in) const override;
 
  private:

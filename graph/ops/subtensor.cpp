@@ -3,6 +3,7 @@
 #include "gnomon/graph/ops/broadcast.h"
 #include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/ops/elemwise.h"
+#include "gnomon/graph/ops/index.h"
 #include "gnomon/graph/ops/leaves.h"
 #include "gnomon/graph/ops/shape.h"
 #include "gnomon/graph/print.h"
@@ -91,6 +92,26 @@ Var slice_length(const Var& length, const Slice& slice) {
   return maximum(-floor_divide(start - stop, step), 0);
 }
 
+// The window behind a batch axis. Positions that differ within the batch become index arrays.
+Subscript batched_subscript(const std::vector<Cut>& cuts, Inputs in, size_t first) {
+  Subscript subscript{Slice{}};
+  const auto bound = [&](size_t i) {
+    if (i && in[i].rank() > 0)
+      throw ValueError("vectorize: the bounds of a slice cannot vary within the batch");
+    return i ? in[i] : Var();
+  };
+  for_each_cut(
+      cuts, first,
+      [&](int /*axis*/, size_t i) {
+        subscript.emplace_back(in[i]);
+        if (in[i].rank() > 0) subscript[0] = batch_positions(in[0], 1);
+      },
+      [&](int /*axis*/, size_t start, size_t stop, size_t step) {
+        subscript.emplace_back(Slice{bound(start), bound(stop), bound(step)});
+      });
+  return subscript;
+}
+
 std::string cuts_text(const std::vector<Cut>& cuts) {
   std::string text;
   for (const Cut& cut : cuts) {
@@ -151,6 +172,8 @@ Vars Subtensor::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
   return {write_subtensor(Write::add, nothing, {cuts_, tail(in, 1)}, g[0])};
 }
 
+Vars Subtensor::batched(Inputs in) const { return {index(in[0], batched_subscript(cuts_, in, 1))}; }
+
 void Subtensor::run(const Device& /*device*/, Frame& f) const {
   f.set(window_of(f.input(0), cuts_, f, 1));
 }
@@ -174,6 +197,14 @@ Vars IncSubtensor::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
           for_values};
 }
 
+Vars IncSubtensor::batched(Inputs in) const {
+  Vars varying = in;
+  std::erase_if(varying, [](const Var& x) { return x.rank() == 0; });
+  const Vars spread = chain({spread_batch(varying)[0]}, tail(in, 1));
+  const auto write = write_ == Write::set ? set_subtensor : inc_subtensor;
+  return {write(spread[0], batched_subscript(cuts_, spread, 2), in[1])};
+}
+
 void IncSubtensor::run(const Device& device, Frame& f) const {
   const Array& out = f.allocate(f.input(0).shape());
   const Array window = window_of(out, cuts_, f, 2);
@@ -185,7 +216,7 @@ void IncSubtensor::run(const Device& device, Frame& f) const {
   }
   KernelBuilder builder;
   const std::array terms{builder.input(out.dtype()), builder.input(out.dtype())};
-  builder.store(scalar_fn("add").define(terms));
+  builder.store(Elemwise(&scalar_fn("add"), out.dtype()).emit(terms));
   device.map(f, builder.finish(), window.shape(), {window, f.input(1)}, {window});
 }
 

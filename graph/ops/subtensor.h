@@ -34,8 +34,10 @@ struct Window {
 
 class Subtensor final : public OpBase<Subtensor> {
  public:
-  static constexpr OpInfo info{
-      .name = "Subtensor", .aliasing = Aliasing::view, .parameters_from = 1};
+  static constexpr OpInfo info{.name = "Subtensor",
+                               .aliasing = Aliasing::view,
+                               .parameters_from = 1,
+                               .batches_parameters = true};
 
   explicit Subtensor(std::vector<Cut> cuts) : cuts_(std::move(cuts)) {}
   auto fields() const { return std::tie(cuts_); }
@@ -46,6 +48,7 @@ class Subtensor final : public OpBase<Subtensor> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   void run(const Device& device, Frame& f) const override;
 
  private:
@@ -55,7 +58,8 @@ class Subtensor final : public OpBase<Subtensor> {
 // The inputs are a tensor, the values to write into a window of it, and the window's scalars.
 class IncSubtensor final : public OpBase<IncSubtensor> {
  public:
-  static constexpr OpInfo info{.name = "IncSubtensor", .parameters_from = 2};
+  static constexpr OpInfo info{
+      .name = "IncSubtensor", .parameters_from = 2, .batches_parameters = true};
 
   IncSubtensor(Write write, std::vector<Cut> cuts) : write_(write), cuts_(std::move(cuts)) {}
   auto fields() const { return std::tie(write_, cuts_); }
@@ -66,6 +70,7 @@ class IncSubtensor final : public OpBase<IncSubtensor> {
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;
   Vars pullback(Inputs in, Inputs out, Inputs g) const override;
+  Vars batched(Inputs in) const override;
   bool may_overwrite(const Node&, int, int input) const override { return input == 0; }
   void run(const Device& device, Frame& f) const override;
 

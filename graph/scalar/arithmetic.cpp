@@ -16,6 +16,34 @@ Scalar truncate(Scalar x, DType to) {
   return convert(select((x >= -limit) & (x < limit), x, -limit), to);
 }
 
+// The bits move into place, and a product corrects the exponent's bias, subnormals included.
+Scalar widen_half(Scalar x) {
+  const Scalar bits = convert(bitcast(x, DType::uint16), DType::uint32);
+  const Scalar magnitude = (bits & 0x7fff) << 13;
+  const Scalar finite = bitcast(bitcast(magnitude, DType::float32) * 0x1p112, DType::uint32);
+  const Scalar unsigned_bits = select((bits & 0x7c00) == 0x7c00, magnitude | 0x7f800000, finite);
+  return bitcast(unsigned_bits | ((bits & 0x8000) << 16), DType::float32);
+}
+
+// Rounds once, to nearest and to even, from float32 or float64.
+Scalar narrow_to_half(Scalar x) {
+  const bool is_wide = x.dtype() == DType::float64;
+  const int mantissa = is_wide ? 52 : 23;
+  const int dropped = mantissa - 10;
+  const Scalar size = abs(x);
+  const Scalar bits = bitcast(size, unsigned_like(x));
+  const uint64_t rebias = uint64_t{is_wide ? 1023U - 15 : 127U - 15} << mantissa;
+  const uint64_t under_half = (uint64_t{1} << (dropped - 1)) - 1;
+  const Scalar normal =
+      (bits - bits.with_bits(rebias - under_half) + ((bits >> dropped) & 1)) >> dropped;
+  // Adding this rounds to a multiple of the least subnormal, and leaves that in the low bits.
+  const Scalar subnormal = bitcast(size + std::ldexp(1, mantissa - 24), bits.dtype());
+  const Scalar beyond = select(size != size, bits.like(0x7e00), 0x7c00);
+  const Scalar rounded = select(size < 0x1p-14, subnormal, select(size < 65520, normal, beyond));
+  const Scalar sign = (bitcast(x, bits.dtype()) >> (width(x) - 16)) & 0x8000;
+  return bitcast(convert(rounded | sign, DType::uint16), DType::float16);
+}
+
 struct Division {
   Scalar quotient, remainder;
 };
@@ -65,6 +93,9 @@ uint64_t power_by_squaring(const uint64_t* x) {
 
 Scalar cast(Scalar x, DType to) {
   if (x.dtype() == to) return x;
+  if (x.dtype() == DType::float16) x = widen_half(x);
+  if (to == DType::float16)
+    return narrow_to_half(is_float(x.dtype()) ? x : convert(x, DType::float32));
   if (to == DType::bool_) return x != 0;
   if (!is_float(x.dtype()) || is_float(to)) return convert(x, to);
   if (to != DType::uint64) {

@@ -41,7 +41,7 @@ DType Scalar::dtype() const { return builder_->kernel_.code[id_].dtype; }
 Scalar Scalar::like(Scalar other) const {
   if (other.builder_) return other;
   return with_bits(visit(dtype(), [&]<class T>(T) {
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (is_real<T>) {
       return bits_of(static_cast<T>(other.number_));
     } else {
       return bits_of(static_cast<T>(static_cast<int64_t>(other.number_)));

@@ -17,7 +17,8 @@ namespace gnomon {
 // Operands share a dtype, but for the condition of `select`. Integer arithmetic wraps. Whoever
 // emits an instruction keeps it defined: integer `div` truncates and must not trap, a shift is less
 // than the width, and a float that is converted to an integer is in its range. Bools take only the
-// bitwise instructions, comparisons, `select`, and `convert` to another dtype.
+// bitwise instructions, comparisons, `select`, and `convert` to another dtype. Float16 takes only
+// `bitcast`.
 enum class Prim : uint8_t {
   input,
   constant,

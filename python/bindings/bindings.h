@@ -17,6 +17,10 @@ namespace py = pybind11;
 void bind_graph(py::module_& m);
 void bind_ops(py::module_& m);
 void bind_function(py::module_& m);
+void bind_ordering(py::module_& m);
+void bind_linalg(py::module_& m);
+void bind_random(py::module_& m);
+void bind_array(py::module_& m);
 void import_numpy();
 
 // Views a NumPy array and keeps it alive. Nothing if it is no plain array of a supported dtype, or

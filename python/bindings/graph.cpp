@@ -1,5 +1,6 @@
 // Handles on variables, nodes and ops. The package wraps them in the classes that users see.
 #include "bindings.h"
+#include "gnomon/graph/autodiff/vectorize.h"
 #include "gnomon/graph/print.h"
 #include "gnomon/rewrites/grad.h"
 #include "gnomon/shared/shared.h"
@@ -41,6 +42,17 @@ py::object borrow_value(const Var& x) {
 }
 
 std::optional<Var> or_none(Var x) { return x ? std::optional(std::move(x)) : std::nullopt; }
+
+auto pullback(const std::vector<std::tuple<Var, Var, bool>>& given, Inputs wrt, Inputs held) {
+  std::vector<Seed> seeds;
+  seeds.reserve(given.size());
+  for (const auto& [variable, cotangent, is_whole] : given)
+    seeds.push_back({variable, cotangent, is_whole});
+  std::vector<std::optional<Var>> gradients;
+  for (Var& gradient : stable_pullback(seeds, wrt, held))
+    gradients.push_back(or_none(std::move(gradient)));
+  return gradients;
+}
 
 struct Unlocked {
   Unlocked() { caller.will_block(); }
@@ -106,15 +118,9 @@ void bind_graph(py::module_& m) {
   m.def("constant", [](const Array& value) { return constant(value); }, here);
   m.def("number", number);
   m.def("debugprint", [](Inputs results) { return debugprint(results); });
-  m.def(
-      "grad",
-      [](const Var& cost, Inputs wrt) {
-        std::vector<std::optional<Var>> gradients;
-        for (Var& gradient : grad_or_null(cost, wrt))
-          gradients.push_back(or_none(std::move(gradient)));
-        return gradients;
-      },
-      here);
+  m.def("seed_of", [](const Var& cost) { return seed_of(cost).cotangent; }, here);
+  m.def("pullback", pullback, here);
+  m.def("vectorize", vectorize, here);
   bind_shared(m);
 }
 

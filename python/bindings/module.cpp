@@ -34,6 +34,7 @@ std::pair<const char*, const char*> python_name(ErrorKind kind) {
     case ErrorKind::overflow: return {"builtins", "OverflowError"};
     case ErrorKind::memory: return {"builtins", "MemoryError"};
     case ErrorKind::assertion: return {"builtins", "AssertionError"};
+    case ErrorKind::linalg: return {"numpy.linalg", "LinAlgError"};
     case ErrorKind::missing_input: return {"gnomon.errors", "MissingInputError"};
     case ErrorKind::unused_input: return {"gnomon.errors", "UnusedInputError"};
     case ErrorKind::disconnected_input: return {"gnomon.errors", "DisconnectedInputError"};
@@ -82,6 +83,10 @@ PYBIND11_MODULE(_core, m) {
   bind_graph(m);
   bind_ops(m);
   bind_function(m);
+  bind_ordering(m);
+  bind_linalg(m);
+  bind_random(m);
+  bind_array(m);
 }
 
 }  // namespace gnomon::python

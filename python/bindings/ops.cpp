@@ -51,6 +51,8 @@ void bind_ops(py::module_& m) {
   def("argmax", argmax);
   def("argmin", argmin);
   def("softmax", softmax);
+  def("log_softmax", log_softmax);
+  def("logsumexp", logsumexp);
 
   def("dot", dot);
   def("matmul", matmul);
@@ -72,6 +74,14 @@ void bind_ops(py::module_& m) {
   def("arange", arange);
   def("concatenate", concatenate);
   def("stack", stack);
+
+  def("require", [](const Var& x, const Var& condition, std::string message, bool is_index) {
+    return require(x, condition, std::move(message),
+                   is_index ? ErrorKind::index : ErrorKind::value);
+  });
+  def("disconnected_grad", disconnected_grad);
+  def("zero_grad", zero_grad);
+  def("grad_clip", grad_clip);
 
   def("index", [](const Var& x, const py::list& items) { return index(x, subscript_of(items)); });
   def("set_subtensor", [](const Var& x, const py::list& items, const Var& values) {

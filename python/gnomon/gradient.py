@@ -1,128 +1,219 @@
-"""Symbolic differentiation, and a numerical check of it."""
+"""Symbolic differentiation.
+
+Where a function takes one variable or a list of them, it returns one or a list to match.
+"""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, overload
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, overload
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-import gnomon
-from gnomon import _core
-from gnomon._mode import Mode
+from gnomon import _core, tensor
+from gnomon._verify import verify_grad
 from gnomon.errors import DisconnectedInputError, GradientError
 from gnomon.graph import Variable, wrap
-from gnomon.tensor._operands import dialect_of
-from gnomon.tensor._type import TensorType, to_array
+from gnomon.tensor._operands import TensorLike, apply, dialect_of
 from gnomon.tensor._variable import TensorVariable
 
-__all__ = ["DisconnectedInputError", "GradientError", "grad", "verify_grad"]
+__all__ = [
+    "DisconnectedInputError",
+    "GradientError",
+    "Lop",
+    "Rop",
+    "disconnected_grad",
+    "grad",
+    "grad_clip",
+    "hessian",
+    "jacobian",
+    "vectorize",
+    "verify_grad",
+    "zero_grad",
+]
 
-_Policy = Literal["raise", "warn", "ignore"]
+_Policy: TypeAlias = Literal["raise", "warn", "ignore"]
+_Variables: TypeAlias = Variable | Sequence[Variable]
+_Known: TypeAlias = Mapping[Any, TensorLike] | None
+# A variable, its gradient, and whether that replaces whatever else would reach it.
+_Seed: TypeAlias = tuple[TensorVariable, TensorVariable, bool]
 
 
 @overload
 def grad(
-    cost: Variable, wrt: Variable, *, disconnected_inputs: _Policy = ...
+    cost: Variable | None,
+    wrt: Variable,
+    consider_constant: Iterable[Variable] | None = ...,
+    disconnected_inputs: _Policy = ...,
+    *,
+    known_grads: _Known = ...,
 ) -> TensorVariable: ...
 @overload
 def grad(
-    cost: Variable, wrt: Sequence[Variable], *, disconnected_inputs: _Policy = ...
+    cost: Variable | None,
+    wrt: Sequence[Variable],
+    consider_constant: Iterable[Variable] | None = ...,
+    disconnected_inputs: _Policy = ...,
+    *,
+    known_grads: _Known = ...,
 ) -> list[TensorVariable]: ...
 def grad(
-    cost: Variable, wrt: Variable | Sequence[Variable], *, disconnected_inputs: _Policy = "raise"
-) -> TensorVariable | Sequence[TensorVariable]:
+    cost: Variable | None,
+    wrt: _Variables,
+    consider_constant: Iterable[Variable] | None = None,
+    disconnected_inputs: _Policy = "raise",
+    *,
+    known_grads: _Known = None,
+) -> Any:
     """The gradient of a scalar `cost` with respect to a variable, or to each of several.
 
-    If the cost does not depend on one, `disconnected_inputs` chooses between an error and zeros,
-    with or without a warning.
+    Nothing flows back from the variables in `consider_constant`. `known_grads` maps variables to
+    gradients that stand in place of their own, and with it `cost` may be None. If nothing depends
+    on one of `wrt`, `disconnected_inputs` chooses between an error and zeros, with or without a
+    warning.
     """
-    if disconnected_inputs not in ("raise", "warn", "ignore"):
-        raise ValueError(
-            f"disconnected_inputs is 'raise', 'warn' or 'ignore', not {disconnected_inputs!r}"
-        )
-    listed: list[Any] = list(wrt) if isinstance(wrt, list | tuple) else [wrt]
-    parents = (cost, *listed)
-    for each in parents:
-        if not isinstance(each, Variable):
-            raise TypeError(f"grad: expected a variable, not {type(each).__name__}")
+    known = known_grads or {}
+    if cost is None and not known:
+        raise TypeError("grad: there is neither a cost nor a known gradient")
+    seeds = [
+        (x, tensor.as_tensor_variable(g), True)
+        for x, g in zip(_listed(list(known)), known.values(), strict=True)
+    ]
+    for x in _listed([] if cost is None else [cost]):
+        seeds.append((x, apply(_core.seed_of, x), False))
+    return _like(wrt, _pullback(seeds, wrt, consider_constant, disconnected_inputs))
+
+
+def Lop(
+    f: _Variables,
+    wrt: _Variables,
+    eval_points: TensorLike,
+    consider_constant: Iterable[Variable] | None = None,
+    disconnected_inputs: _Policy = "raise",
+) -> Any:
+    """The product of `eval_points`, one for each of `f`, with the Jacobian of `f`: reverse mode."""
+    seeds = [(y, v, False) for y, v in _paired(f, eval_points)]
+    return _like(wrt, _pullback(seeds, wrt, consider_constant, disconnected_inputs))
+
+
+def Rop(f: _Variables, wrt: _Variables, eval_points: TensorLike) -> Any:
+    """The product of the Jacobian of `f` with `eval_points`, one for each of `wrt`: forward mode.
+
+    It is zero for an output that depends on none of `wrt`.
+    """
+    # A pullback is linear in its cotangent, so the pullback of that is the Jacobian itself.
+    pairs = _paired(wrt, eval_points)
+    cotangents = [_cotangent_like(y) for y in _listed(f)]
+    pulled = Lop(_listed(f), [x for x, _ in pairs], cotangents, disconnected_inputs="ignore")
+    return _like(f, Lop(pulled, cotangents, [v for _, v in pairs], disconnected_inputs="ignore"))
+
+
+def jacobian(
+    expression: Variable,
+    wrt: _Variables,
+    consider_constant: Iterable[Variable] | None = None,
+    disconnected_inputs: _Policy = "raise",
+) -> Any:
+    """Every derivative of `expression`, with its axes first and then those of the variable."""
+    (y,) = _listed([expression])
+    cotangent = _cotangent_like(y)
+    rows = _pullback([(y, cotangent, False)], wrt, consider_constant, disconnected_inputs)
+    if y.ndim == 0:
+        units = tensor.ones(1, cotangent.dtype)
+    else:
+        positions = tensor.arange(y.size)
+        units = tensor.eq(positions[:, None], positions).astype(cotangent.dtype)
+        units = units.reshape((y.size, *y.shape))
+    stacked = vectorize(rows, {cotangent: units})
+    blocks = [z.reshape((*y.shape, *x.shape)) for z, x in zip(stacked, _listed(wrt), strict=True)]
+    return _like(wrt, blocks)
+
+
+def hessian(
+    cost: Variable,
+    wrt: _Variables,
+    consider_constant: Iterable[Variable] | None = None,
+    disconnected_inputs: _Policy = "raise",
+) -> Any:
+    """The second derivatives of a scalar `cost` within each variable, with its axes twice over."""
+    held = list(consider_constant or ())
+    slopes = grad(cost, _listed(wrt), held, disconnected_inputs)
+    pairs = zip(slopes, _listed(wrt), strict=True)
+    return _like(wrt, [jacobian(slope, x, held, "ignore") for slope, x in pairs])
+
+
+def vectorize(outputs: _Variables, batches: Mapping[Any, TensorLike]) -> Any:
+    """Map expressions over a new first axis, without a loop.
+
+    `batches` gives some variables a batch of values each, with one more axis and one length. Each
+    result is the batch of that output's values. No shape may vary within the batch.
+    """
+    pairs = _paired(list(batches), list(batches.values()))
+    listed = _listed(outputs)
+    parents = [*listed, *(x for pair in pairs for x in pair)]
+    mapped = _core.vectorize([y._var for y in listed], [(x._var, xs._var) for x, xs in pairs])
+    return _like(outputs, [wrap(y, dialect_of(parents), parents) for y in mapped])
+
+
+def disconnected_grad(x: TensorLike) -> TensorVariable:
+    """`x`, such that a cost does not count as depending on `x` through it."""
+    return apply(_core.disconnected_grad, x)
+
+
+def zero_grad(x: TensorLike) -> TensorVariable:
+    """`x`, with a gradient of zero."""
+    return apply(_core.zero_grad, x)
+
+
+def grad_clip(x: TensorLike, lower_bound: float, upper_bound: float) -> TensorVariable:
+    """`x`, with each element of its gradient limited to the bounds."""
+    return apply(_core.grad_clip, x, float(lower_bound), float(upper_bound))
+
+
+def _listed(variables: object) -> list[TensorVariable]:
+    listed: list[Any] = list(variables) if isinstance(variables, list | tuple) else [variables]
+    for x in listed:
+        if not isinstance(x, TensorVariable):
+            raise TypeError(f"expected a variable, not {type(x).__name__}")
+    return listed
+
+
+def _like(given: _Variables, results: list[TensorVariable]) -> Any:
+    if isinstance(given, Variable):
+        return results[0]
+    return tuple(results) if isinstance(given, tuple) else results
+
+
+def _paired(variables: _Variables, values: Any) -> list[tuple[TensorVariable, TensorVariable]]:
+    listed = _listed(variables)
+    items = [values] if isinstance(variables, Variable) else values
+    if not isinstance(items, list | tuple) or len(items) != len(listed):
+        raise ValueError(f"expected a list of {len(listed)} values, one for each variable")
+    return [(x, tensor.as_tensor_variable(v)) for x, v in zip(listed, items, strict=True)]
+
+
+def _cotangent_like(y: TensorVariable) -> TensorVariable:
+    return tensor.zeros_like(y, y.dtype if y.dtype.startswith("float") else "float64")
+
+
+def _pullback(
+    seeds: list[_Seed], wrt: _Variables, held: Iterable[Variable] | None, policy: _Policy
+) -> list[TensorVariable]:
+    if policy not in ("raise", "warn", "ignore"):
+        raise ValueError(f"disconnected_inputs is 'raise', 'warn' or 'ignore', not {policy!r}")
+    listed = _listed(wrt)
+    parents = [*listed, *(x for seed in seeds for x in seed[:2])]
     dialect = dialect_of(parents)
-    gradients: list[TensorVariable] = []
-    for x, handle in zip(listed, _core.grad(cost._var, [x._var for x in listed]), strict=True):
-        if handle is None and disconnected_inputs != "ignore":
+    handles = _core.pullback(
+        [(y._var, g._var, is_whole) for y, g, is_whole in seeds],
+        [x._var for x in listed],
+        [x._var for x in _listed(list(held or ()))],
+    )
+    gradients = []
+    for x, handle in zip(listed, handles, strict=True):
+        if handle is None and policy != "ignore":
             message = f"grad: the cost does not depend on {x._var.describe()}"
-            if disconnected_inputs == "raise":
+            if policy == "raise":
                 raise DisconnectedInputError(message)
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, stacklevel=3)
         gradients.append(wrap(handle or _core.zero_gradient(x._var), dialect, parents))
-    if isinstance(wrt, Variable):
-        return gradients[0]
-    return tuple(gradients) if isinstance(wrt, tuple) else gradients
-
-
-def verify_grad(
-    fun: Callable[..., TensorVariable],
-    pt: Sequence[ArrayLike],
-    n_tests: int = 2,
-    rng: np.random.Generator | np.random.RandomState | None = None,
-    eps: float | None = None,
-    *,
-    abs_tol: float | None = None,
-    rel_tol: float | None = None,
-    mode: str | Mode | None = None,
-) -> None:
-    """Check the gradient of `fun` at the float arrays `pt` against central differences.
-
-    The result of `fun` is weighted at random, `n_tests` times. An element that misses both
-    tolerances raises GradientError. The step and the tolerances default to what suits the dtypes.
-    """
-    point = [to_array(value).copy() for value in pt]
-    if not point or any(value.dtype.kind != "f" for value in point):
-        raise TypeError("verify_grad: the point must be a list of float arrays")
-    inputs = [TensorType(value.dtype, [n == 1 for n in value.shape])() for value in point]
-    output = fun(*inputs)
-    if not isinstance(output, TensorVariable):
-        raise TypeError(f"verify_grad: fun must return one variable, not {type(output).__name__}")
-    single = "float32" in (output.dtype, *(x.dtype for x in inputs))
-    step = eps or (1e-2 if single else 1e-6)
-    tolerance = 1e-2 if single else 1e-5
-    absolute = tolerance if abs_tol is None else abs_tol
-    relative = tolerance if rel_tol is None else rel_tol
-
-    weights = TensorType("float64", shape=output.type.shape)()
-    gradients = grad((output * weights).sum(), inputs, disconnected_inputs="ignore")
-    value_of = gnomon.function(inputs, output, mode, on_unused_input="ignore")
-    gradients_of = gnomon.function([weights, *inputs], gradients, mode, on_unused_input="ignore")
-    rng = rng or np.random.default_rng(0)
-    for _ in range(n_tests):
-        drawn = np.asarray(rng.uniform(0.5, 1.5, value_of(*point).shape))
-        for k, symbolic in enumerate(gradients_of(drawn, *point)):
-            numeric = _differences(value_of, point, k, drawn, step)
-            error = abs(symbolic - numeric)
-            agrees = (error <= absolute) | (error <= relative * (abs(symbolic) + abs(numeric)))
-            if not agrees.all():
-                at = tuple(int(i) for i in np.argwhere(~agrees)[0])
-                raise GradientError(
-                    f"the gradient for argument {k + 1} at {at} is {symbolic[at]}, "
-                    f"but finite differences give {numeric[at]}"
-                )
-
-
-def _differences(
-    f: Callable[..., NDArray[Any]],
-    point: list[NDArray[Any]],
-    k: int,
-    weights: NDArray[Any],
-    step: float,
-) -> NDArray[Any]:
-    x, slopes = point[k], np.empty(point[k].shape)
-    for at in np.ndindex(x.shape):
-        middle = x[at]
-        x[at] = ahead = middle + step
-        rise = f(*point).astype("float64")
-        x[at] = behind = middle - step
-        slopes[at] = ((rise - f(*point)) * weights).sum() / (ahead - behind)
-        x[at] = middle
-    return slopes
+    return gradients

@@ -23,7 +23,7 @@ class Op:
 
     @staticmethod
     def _wrap(handle: _core.Op, overwrites: Sequence[int] = ()) -> Op:
-        op = object.__new__(Op._classes[handle.name])
+        op: Op = object.__new__(Op._classes.get(handle.name) or type(handle.name, (Op,), {}))
         op._op = handle
         op._overwrites = tuple((k, i) for k, i in enumerate(overwrites) if i >= 0)
         return op

@@ -10,13 +10,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gnomon
 import gnomon.tensor as T
 from gnomon import _core
-from helpers import DTYPES, FLOATS, INTEGERS, assert_same, check, evaluate, normal, quietly, symbol
+from helpers import INTEGERS, assert_same, check, evaluate, normal, quietly, symbol
 
-ARITY = dict(_core.scalar_functions())
+FLOATS = ["float16", "float32", "float64"]
+DTYPES = ["bool", *INTEGERS, *FLOATS]
+# The other rows serve `frexp` and `tensor.special`, and are tested through those.
+ARITY = {name: n for name, n in _core.scalar_functions() if name in T.__all__ + T.nnet.__all__}
 ROUNDED = {
     *("cbrt", "hypot", "power", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
     *("sigmoid", "softplus", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
     *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+    *("logaddexp", "logaddexp2", "deg2rad", "rad2deg", "float_power"),
 }
 
 
@@ -41,7 +45,7 @@ def special_values(dtype):
         return np.array([n for n in values if n >= least], dtype)
     info = np.finfo(dtype)
     sizes = [0, info.smallest_subnormal, info.tiny, 1e-9, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 50, 1e9]
-    sizes = np.array([*sizes, info.max, np.inf, np.nan], dtype)
+    sizes = quietly(np.array, [*sizes, info.max, np.inf, np.nan], dtype)
     return np.concatenate([sizes, -sizes])
 
 
@@ -50,12 +54,7 @@ def combinations(*dtypes):
 
 
 def reference(name, *arrays):
-    """NumPy's result, in float32 where it would choose float16, which gnomon does not have."""
-    function = NOT_UFUNCS.get(name) or getattr(np, name)
-    result = quietly(function, *arrays)
-    if result.dtype == "float16":
-        return quietly(function, *(a.astype("float32") for a in arrays))
-    return result
+    return quietly(NOT_UFUNCS.get(name) or getattr(np, name), *arrays)
 
 
 def builder(name):
@@ -69,7 +68,7 @@ def compare(name, actual, expected, label):
         assert_allclose(actual, expected, 6 * info.eps, slack, err_msg=label, strict=True)
         zeros = (actual == 0) & (expected == 0)
         assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]), err_msg=label)
-    elif name in ("maximum", "minimum"):  # NumPy does not say which of two zeros is the greater.
+    elif name in ("maximum", "minimum", "fmax", "fmin"):  # NumPy gives either of two zeros.
         assert_array_equal(actual, expected, err_msg=label, strict=True)
     else:
         assert_same(actual, expected, label)
@@ -98,6 +97,69 @@ def test_each_function_gives_numpys_result_in_every_dtype(name, tier):
 def test_mixed_dtypes_promote_as_in_numpy(name):
     gnomon.config.tier = "interpreter"
     check_row(name, itertools.permutations(DTYPES, 2))
+
+
+@pytest.mark.parametrize("name", ["frexp", "modf", "isposinf", "isneginf", "nan_to_num", "round"])
+def test_composed_unary_functions_give_numpys_result_in_every_dtype(name, tier):
+    for dtype in DTYPES:
+        values = special_values(dtype)
+        actual, expected = evaluate(getattr(T, name), values), quietly(getattr(np, name), values)
+        if not isinstance(expected, tuple):
+            actual, expected = [actual], [expected]
+        for part, wanted in zip(actual, expected, strict=True):
+            assert_same(part, wanted, dtype)
+
+
+@pytest.mark.parametrize("name", ["float_power", "isclose"])
+def test_composed_binary_functions_give_numpys_result(name):
+    check_row(name, itertools.product(DTYPES, repeat=2))
+
+
+def test_numpys_other_spellings_are_the_same_functions():
+    ufuncs = {name: f for name in T.__all__ if isinstance(f := getattr(np, name, 0), np.ufunc)}
+    for name, ufunc in ufuncs.items():
+        assert getattr(T, name) is getattr(T, ufunc.__name__), name
+    assert {"absolute", "mod", "true_divide", "pow", "asin", "degrees"} <= set(ufuncs)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint8", *FLOATS])
+@pytest.mark.parametrize("decimals", [-2, -1, 0, 1, 3])
+def test_rounding_to_decimal_places_is_exactly_numpys(dtype, decimals, mode):
+    values = np.concatenate([np.arange(0, 200, 1.25), abs(40 * normal(200))]).astype(dtype)
+    check(lambda m, a: [m.around(a, decimals)], values, mode=mode, compare=assert_same)
+
+
+def test_ldexp_reaches_results_that_its_power_of_two_cannot():
+    exponents = np.array([-(2**62), -2098, -1075, -1074, -149, 0, 277, 1024, 2097, 2**62])
+    for dtype in FLOATS:
+        x, n = (a.ravel() for a in np.meshgrid(special_values(dtype), exponents))
+        check(lambda m, a, b: [m.ldexp(a, b), m.ldexp(a, 3)], x, n, compare=assert_same)
+
+
+def test_isclose_and_nan_to_num_take_numpys_options():
+    def options(m, a, b):
+        return [
+            *(m.isclose(a, b, 0.25, 0), m.isclose(a, b, atol=0.5, equal_nan=True)),
+            *(m.isclose(a, 0.1, 0, 0), m.isclose(0.1, a, 0, 0), m.allclose(a, b)),
+            *(m.allclose(a, a, equal_nan=True), m.nan_to_num(a, nan=np.inf, posinf=1, neginf=-2)),
+            *m.divmod(a, b),
+        ]
+
+    check(options, *combinations("float32", "float32"), compare=assert_same)
+
+
+@pytest.mark.parametrize("dtype", ["int8", *FLOATS])
+def test_sinc_is_numpys_on_both_sides_of_its_series(dtype):
+    values = np.concatenate([np.linspace(-3, 3, 601), [0, 1e-7, 100]]).astype(dtype)
+    actual, exact = evaluate(T.sinc, values), np.sinc(values.astype("float64"))
+    assert actual.dtype == np.sinc(values[:1]).dtype
+    assert_allclose(actual, exact, 0, 2 * np.finfo(actual.dtype).eps)
+
+
+def test_where_with_only_a_condition_gives_its_positions():
+    check(lambda m, a: list(m.where(a > 0)), normal(3, 4))
+    with pytest.raises(ValueError, match="both branches"):
+        T.where(T.dvector() > 0, 1)
 
 
 def test_switch_takes_a_condition_of_any_dtype_and_promotes_its_branches():
@@ -242,7 +304,7 @@ def test_integer_division_by_a_constant_rounds_down_and_never_traps(dtype, tier)
     assert_array_equal(evaluate(quotients, values), quietly(quotients, values))
 
 
-@pytest.mark.parametrize("dtype", ["float16", "complex128", "object", "U3", "datetime64[s]"])
+@pytest.mark.parametrize("dtype", ["longdouble", "complex128", "object", "U3", "datetime64[s]"])
 def test_an_unsupported_dtype_is_a_type_error(dtype):
     with pytest.raises(TypeError):
         T.dvector().astype(dtype)

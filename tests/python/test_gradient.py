@@ -29,8 +29,12 @@ def gradient_at(cost, *values, mode=None):
 
 
 def real_functions():
+    """The rows for floats. Those of `tensor.special` have tests of their own."""
     for name, arity in _core.scalar_functions():
-        if not name.startswith(("bitwise", "invert")) and not name.endswith("shift"):
+        of_integers = (
+            name.startswith(("bitwise", "invert", "gcd", "lcm", "ldexp")) or "shift" in name
+        )
+        if name in T.__all__ + T.nnet.__all__ and not of_integers:
             yield name, arity
 
 
@@ -82,6 +86,11 @@ OPS = {
     "clip": (lambda a, low: T.clip(a, low, 1), (9,), ()),
     "switch": (lambda a, b: T.switch(a > 0, a * a, b), (3, 3), (3,)),
     "leaky_relu": (T.nnet.relu, (9,), ()),
+    "ldexp": (lambda a: T.ldexp(a, ROWS), (4,)),
+    "frexp_and_modf": (lambda a: T.frexp(a)[0] * T.modf(3 * a)[0], (4,)),
+    "float_power": (lambda a, b: T.float_power(1 + a * a, b), (4,), (4,)),
+    "sinc": (lambda a: T.sinc(a) * T.sinc(a - a[0]), (9,)),
+    "nan_to_num": (lambda a, b: T.nan_to_num(a + np.array([0, np.nan]), nan=b), (2,), ()),
 }
 
 
@@ -131,6 +140,19 @@ def test_a_tie_of_two_goes_to_the_first(function, mode):
 )
 def test_gradients_at_kinks_and_steps(function, expected, mode):
     assert_array_equal(gradient_at(function, [-1, 0, 1], mode=mode), [expected])
+
+
+def test_the_gradient_goes_to_the_operand_that_gives_the_result(mode):
+    for function in (T.fmax, T.fmin):
+        gradients = gradient_at(function, [np.nan, 1, 2], [1, np.nan, 2], mode=mode)
+        assert_array_equal(gradients, [[0, 1, 1], [1, 0, 0]])
+    assert_array_equal(gradient_at(T.heaviside, [0, 1], [3, 3], mode=mode), [[0, 0], [1, 0]])
+
+
+@pytest.mark.parametrize("function", [T.logaddexp, T.logaddexp2])
+def test_a_sum_in_log_space_has_finite_gradients_at_infinity(function, mode):
+    gradients = gradient_at(function, [-np.inf, -np.inf, np.inf], [-np.inf, 0, 0], mode=mode)
+    assert_array_equal(gradients, [[0.5, 0, 1], [0.5, 1, 0]])
 
 
 def test_the_gradient_of_prod_is_right_with_zeros(mode):
