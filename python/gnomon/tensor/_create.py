@@ -13,6 +13,21 @@ from gnomon.tensor._operands import TensorLike, result, to_axis, to_extents, to_
 from gnomon.tensor._type import dtype_name, to_array
 from gnomon.tensor._variable import TensorVariable
 
+__all__ = [
+    "arange",
+    "as_tensor_variable",
+    "broadcast_to",
+    "concatenate",
+    "constant",
+    "full",
+    "full_like",
+    "ones",
+    "ones_like",
+    "stack",
+    "zeros",
+    "zeros_like",
+]
+
 
 def constant(
     value: ArrayLike, name: str | None = None, *, dtype: DTypeLike | None = None

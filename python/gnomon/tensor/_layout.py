@@ -10,8 +10,32 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gnomon import _core
 from gnomon.tensor._create import as_tensor_variable
-from gnomon.tensor._operands import TensorLike, apply, result, to_axis, to_extents, to_handle
+from gnomon.tensor._extents import axes_of, axis_of, label
+from gnomon.tensor._operands import (
+    AxisLike,
+    TensorLike,
+    apply,
+    result,
+    to_axes,
+    to_axis,
+    to_extents,
+    to_handle,
+)
 from gnomon.tensor._variable import TensorVariable
+
+__all__ = [
+    "expand_dims",
+    "matrix_transpose",
+    "moveaxis",
+    "ravel",
+    "reshape",
+    "shape",
+    "specify_broadcastable",
+    "specify_shape",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+]
 
 _NEW_AXIS = -1
 
@@ -68,3 +92,55 @@ def reshape(x: TensorLike, shape: Any) -> TensorVariable:
 def ravel(x: TensorLike) -> TensorVariable:
     """The elements of `x` in C order, as a vector."""
     return reshape(x, -1)
+
+
+def matrix_transpose(x: TensorLike, /) -> TensorVariable:
+    """`x` with its last two axes exchanged."""
+    x = as_tensor_variable(x)
+    if x.ndim < 2:
+        raise ValueError(f"matrix_transpose: {label(x)} has fewer than two axes")
+    return swapaxes(x, -1, -2)
+
+
+def swapaxes(x: TensorLike, axis1: SupportsIndex, axis2: SupportsIndex) -> TensorVariable:
+    """`x` with two axes exchanged."""
+    x = as_tensor_variable(x)
+    first, second = axis_of("swapaxes", x, axis1), axis_of("swapaxes", x, axis2)
+    order = list(range(x.ndim))
+    order[first], order[second] = second, first
+    return dimshuffle(x, order)
+
+
+def moveaxis(x: TensorLike, source: AxisLike, destination: AxisLike) -> TensorVariable:
+    """`x` with some axes in new places, and the others in the order that they had."""
+    x = as_tensor_variable(x)
+    if source is None or destination is None:
+        raise TypeError("moveaxis: an axis must be an integer, not None")
+    moved, places = axes_of("moveaxis", x, source), axes_of("moveaxis", x, destination)
+    if len(moved) != len(places):
+        raise ValueError(f"moveaxis: the axes {source} do not pair with the places {destination}")
+    placed = dict(zip(places, moved, strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in moved)
+    return dimshuffle(x, [placed[i] if i in placed else next(others) for i in range(x.ndim)])
+
+
+def expand_dims(x: TensorLike, axis: AxisLike) -> TensorVariable:
+    """`x` with new axes, which broadcast, at these places of the result."""
+    x = as_tensor_variable(x)
+    if (given := to_axes(axis)) is None:
+        raise TypeError("expand_dims: an axis must be an integer, not None")
+    places, old = axes_of("expand_dims", x, given, len(given)), iter(range(x.ndim))
+    return dimshuffle(x, [None if i in places else next(old) for i in range(x.ndim + len(given))])
+
+
+def squeeze(x: TensorLike, axis: AxisLike = None) -> TensorVariable:
+    """`x` without these axes of extent 1, or else without those that its type says are so."""
+    x = as_tensor_variable(x)
+    dropped = axes_of("squeeze", x, axis)
+    if axis is None:
+        dropped = [i for i in dropped if x.broadcastable[i]]
+    for i in dropped:
+        if x.type.shape[i] not in (1, None):
+            raise ValueError(f"squeeze: axis {i} of {label(x)} does not have extent 1")
+    kept = [i for i in range(x.ndim) if i not in dropped]
+    return dimshuffle(specify_broadcastable(x, *dropped), kept)

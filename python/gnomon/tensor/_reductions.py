@@ -7,9 +7,27 @@ from collections.abc import Callable
 from numpy.typing import DTypeLike
 
 from gnomon import _core
+from gnomon.tensor._create import as_tensor_variable
 from gnomon.tensor._elemwise import astype
+from gnomon.tensor._extents import axes_of, extents, product
 from gnomon.tensor._operands import AxisLike, TensorLike, apply, to_axes
-from gnomon.tensor._variable import TensorVariable
+from gnomon.tensor._type import dtype_name
+from gnomon.tensor._variable import TensorVariable, elemwise
+
+__all__ = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "std",
+    "sum",
+    "var",
+]
 
 
 def _reduce(
@@ -73,3 +91,54 @@ def all(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorV
 def any(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
     """Whether some element is not zero."""
     return _reduce(_core.any, x, axis, keepdims)
+
+
+def logsumexp(x: TensorLike, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
+    """log(sum(exp(x))), without overflow."""
+    return _reduce(_core.logsumexp, x, axis, keepdims)
+
+
+def var(
+    x: TensorLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: TensorLike = 0,
+    keepdims: bool = False,
+) -> TensorVariable:
+    """The sum of squared distances from the mean, divided by their number less `ddof`."""
+    variance, wanted = _variance("var", as_tensor_variable(x), axis, dtype, ddof, keepdims)
+    return astype(variance, wanted)
+
+
+def std(
+    x: TensorLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: TensorLike = 0,
+    keepdims: bool = False,
+) -> TensorVariable:
+    """The square root of `var`. It has no finite gradient where it is zero."""
+    variance, wanted = _variance("std", as_tensor_variable(x), axis, dtype, ddof, keepdims)
+    return astype(elemwise("sqrt", variance), wanted)
+
+
+def _variance(
+    name: str,
+    x: TensorVariable,
+    axis: AxisLike,
+    dtype: DTypeLike | None,
+    ddof: TensorLike,
+    keepdims: bool,
+) -> tuple[TensorVariable, str]:
+    """The variance in at least float32, and the dtype that the result is to have."""
+    natural = x.dtype if x.dtype.startswith("float") else "float64"
+    wanted = natural if dtype is None else dtype_name(dtype)
+    if not wanted.startswith("float"):
+        raise TypeError(f"{name}: the dtype must be a float, not {wanted}")
+    axes, shape = axes_of(name, x, axis), extents(x)
+    wide = astype(x, "float32" if wanted == "float16" else wanted)
+    squares = sum(elemwise("square", wide - mean(wide, axes, keepdims=True)), axes, None, keepdims)
+    freedom = elemwise("maximum", astype(product(shape[i] for i in axes), "float64") - ddof, 0)
+    return squares / astype(freedom, wide.dtype), wanted

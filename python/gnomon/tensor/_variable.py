@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -22,6 +22,9 @@ from gnomon.tensor._operands import (
     to_handle,
 )
 from gnomon.tensor._type import UNKNOWN, TensorType
+
+if TYPE_CHECKING:
+    from gnomon.tensor._indexing import Subscript
 
 _Binary = Callable[["TensorVariable", TensorLike], "TensorVariable"]
 
@@ -44,7 +47,7 @@ class TensorVariable(Variable):
     """A symbolic array."""
 
     _dialect = NATIVE
-    _subscript: tuple[TensorVariable, list[Any]] | None = None  # The x and key of x[key].
+    _subscript: Subscript | None = None  # The x and key of x[key].
 
     @cached_property
     def type(self) -> TensorType:
@@ -75,6 +78,11 @@ class TensorVariable(Variable):
     @property
     def T(self) -> TensorVariable:
         return self.transpose()
+
+    @property
+    def mT(self) -> TensorVariable:
+        """The same with its last two axes exchanged."""
+        return gnomon.tensor.matrix_transpose(self)
 
     __add__, __radd__ = _operator("add"), _reflected("add")
     __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
@@ -136,9 +144,11 @@ class TensorVariable(Variable):
         return getattr(gnomon.tensor, name)(*operands)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function.__module__ != "numpy" or function.__name__ not in gnomon.tensor.__all__:
+        modules = {"numpy": gnomon.tensor, "numpy.linalg": getattr(gnomon.tensor, "linalg", None)}
+        module = modules.get(function.__module__)
+        if module is None or function.__name__ not in module.__all__:
             return NotImplemented
-        return getattr(gnomon.tensor, function.__name__)(*args, **kwargs)
+        return getattr(module, function.__name__)(*args, **kwargs)
 
     def astype(self, dtype: DTypeLike) -> TensorVariable:
         return gnomon.tensor.astype(self, dtype)
@@ -200,6 +210,94 @@ class TensorVariable(Variable):
 
     def any(self, axis: AxisLike = None, keepdims: bool = False) -> TensorVariable:
         return gnomon.tensor.any(self, axis, keepdims)
+
+    def var(
+        self,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: TensorLike = 0,
+        keepdims: bool = False,
+    ) -> TensorVariable:
+        return gnomon.tensor.var(self, axis, dtype, ddof=ddof, keepdims=keepdims)
+
+    def std(
+        self,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: TensorLike = 0,
+        keepdims: bool = False,
+    ) -> TensorVariable:
+        return gnomon.tensor.std(self, axis, dtype, ddof=ddof, keepdims=keepdims)
+
+    def cumsum(
+        self, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None
+    ) -> TensorVariable:
+        return gnomon.tensor.cumsum(self, axis, dtype)
+
+    def cumprod(
+        self, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None
+    ) -> TensorVariable:
+        return gnomon.tensor.cumprod(self, axis, dtype)
+
+    def argsort(
+        self,
+        axis: SupportsIndex | None = -1,
+        kind: str | None = None,
+        *,
+        stable: bool | None = None,
+    ) -> TensorVariable:
+        return gnomon.tensor.argsort(self, axis, kind, stable=stable)
+
+    def searchsorted(
+        self,
+        v: TensorLike,
+        side: Literal["left", "right"] = "left",
+        sorter: TensorLike | None = None,
+    ) -> TensorVariable:
+        return gnomon.tensor.searchsorted(self, v, side, sorter)
+
+    def nonzero(self) -> tuple[TensorVariable, ...]:
+        return gnomon.tensor.nonzero(self)
+
+    def take(
+        self, indices: TensorLike, axis: SupportsIndex | None = None, *, mode: str = "raise"
+    ) -> TensorVariable:
+        return gnomon.tensor.take(self, indices, axis, mode=mode)
+
+    def repeat(self, repeats: TensorLike, axis: SupportsIndex | None = None) -> TensorVariable:
+        return gnomon.tensor.repeat(self, repeats, axis)
+
+    def squeeze(self, axis: AxisLike = None) -> TensorVariable:
+        return gnomon.tensor.squeeze(self, axis)
+
+    def swapaxes(self, axis1: SupportsIndex, axis2: SupportsIndex) -> TensorVariable:
+        return gnomon.tensor.swapaxes(self, axis1, axis2)
+
+    def diagonal(
+        self,
+        offset: SupportsIndex | Variable = 0,
+        axis1: SupportsIndex = 0,
+        axis2: SupportsIndex = 1,
+    ) -> TensorVariable:
+        return gnomon.tensor.diagonal(self, offset, axis1, axis2)
+
+    def trace(
+        self,
+        offset: SupportsIndex | Variable = 0,
+        axis1: SupportsIndex = 0,
+        axis2: SupportsIndex = 1,
+        dtype: DTypeLike | None = None,
+    ) -> TensorVariable:
+        return gnomon.tensor.trace(self, offset, axis1, axis2, dtype)
+
+    def round(self, decimals: int = 0) -> TensorVariable:
+        return gnomon.tensor.round(self, decimals)
+
+    def copy(self) -> TensorVariable:
+        """Another variable with the same value."""
+        return apply(_core.index, self, [Ellipsis])
 
 
 class TensorConstant(TensorVariable):
