@@ -1,0 +1,278 @@
+// Sorting, on Highway's vectorised quicksort. A stable sort has only one result, so the work may
+// be cut by the thread count.
+#include <hwy/contrib/sort/vqsort.h>
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "gnomon/backends/cpu/commands.h"
+#include "gnomon/backends/cpu/cpu.h"
+#include "gnomon/backends/cpu/lines.h"
+
+namespace gnomon::cpu {
+namespace {
+
+constexpr int64_t least_shared_line = 1 << 15;  // Threads do not share a shorter line.
+
+// Highway mistakes NaN, infinities and the sign of zero, so keys must have none of them.
+template <class Key>
+void sort_keys(Key* keys, int64_t count) {
+  if (count <= 8) return std::sort(keys, keys + count);
+  thread_local const hwy::Sorter sorter;
+  sorter(keys, count, hwy::SortAscending{});
+}
+
+// Keys that divide a line into buckets of about equal size.
+template <class Key>
+class Splitters {
+ public:
+  template <class KeyAt>
+  Splitters(int buckets, int64_t length, KeyAt key_at) : buckets_(buckets) {
+    constexpr int samples = 1024;
+    std::array<Key, samples> sample;
+    // The jitter keeps the samples from falling in step with periodic data.
+    const int64_t gap = length / samples;
+    for (int64_t i = 0; i < samples; ++i) sample[i] = key_at(i * gap + i * 7919 % gap);
+    sort_keys(sample.data(), samples);
+    for (int k = 0; k < buckets; ++k) least_[k] = sample[k * samples / buckets];
+  }
+
+  int bucket(Key key) const {
+    int found = 0;
+    for (int step = buckets_ / 2; step > 0; step /= 2)
+      found += step & -int{key >= least_[found + step]};
+    return found;
+  }
+
+ private:
+  int buckets_;
+  std::array<Key, max_threads> least_{};
+};
+
+// Fills `keys` with `key_at` of each position, in ascending order. For several threads, the keys
+// are first dealt into buckets, a power of two of them, which are then sorted apart.
+template <class Key, class KeyAt>
+void fill_sorted(Key* keys, int64_t length, int buckets, KeyAt key_at) {
+  if (buckets == 1) {
+    for (int64_t i = 0; i < length; ++i) keys[i] = key_at(i);
+    return sort_keys(keys, length);
+  }
+  using Counts = std::array<int64_t, max_threads>;
+  const Splitters<Key> splitters(buckets, length, key_at);
+  std::array<Counts, max_threads> starts;
+  parallel_for(buckets, [&, key_at](int part) {
+    const auto [first, count] = piece(length, buckets, part);
+    Counts counts{};
+    for (int64_t i = first; i < first + count; ++i) ++counts[splitters.bucket(key_at(i))];
+    starts[part] = counts;
+  });
+  int64_t total = 0;
+  for (int k = 0; k < buckets; ++k) {
+    for (int part = 0; part < buckets; ++part) total += std::exchange(starts[part][k], total);
+  }
+  parallel_for(buckets, [&, key_at](int part) {
+    const auto [first, count] = piece(length, buckets, part);
+    const int64_t last = length - 1;  // Another thread may have changed the line since the count.
+    Counts next = starts[part];
+    for (int64_t i = first; i < first + count; ++i) {
+      const Key key = key_at(i);
+      keys[std::min(next[splitters.bucket(key)]++, last)] = key;
+    }
+  });
+  parallel_for(buckets, [&](int k) {
+    sort_keys(keys + starts[0][k], (k + 1 < buckets ? starts[0][k + 1] : length) - starts[0][k]);
+  });
+}
+
+// The nearest finite number, with the greatest for NaN and 0.0 for -0.0.
+template <class T>
+T tame(T value) {
+  if constexpr (is_real<T>) {
+    constexpr T most = std::numeric_limits<T>::max();
+    if (!(std::abs(value) <= most)) [[unlikely]]
+      return value < 0 ? -most : most;
+    return value + T{0};
+  }
+  return value;
+}
+
+// Puts back what `tame` took from the sorted keys, in the order in which the line has it.
+template <class T>
+void restore(Line<T> x, T* keys) {
+  constexpr T most = std::numeric_limits<T>::max();
+  T* const end = keys + x.length;
+  T* zero = std::lower_bound(keys, end, T{0});
+  if (keys[0] != -most && end[-1] != most && (zero == end || *zero != 0)) return;
+  T* low = keys;
+  T* high = end;
+  int64_t infinities = 0;
+  for (int64_t i = 0; i < x.length; ++i) {
+    const T value = x[i];
+    // Zeros are often many, so they are copied without a branch.
+    T spare;
+    const bool is_zero = (int{value == 0} & int{zero != end}) != 0;
+    *(is_zero ? zero : &spare) = value;
+    zero += is_zero;
+    if (std::abs(value) <= most) [[likely]]
+      continue;
+    if (value < 0) *low++ = value;
+    if (value > 0) ++infinities;
+    if (is_nan(value)) *--high = value;
+  }
+  std::reverse(high, end);
+  std::fill(high - infinities, high, std::numeric_limits<T>::infinity());
+}
+
+template <class T>
+void sort_line(Line<T> x, T* out, int buckets) {
+  fill_sorted(out, x.length, buckets, [x](int64_t i) { return tame(x[i]); });
+  if constexpr (is_real<T>) restore(x, out);
+}
+
+// An unsigned number that compares as the value does.
+template <class T>
+uint64_t ordinal(T value) {
+  if constexpr (is_real<T>) {
+    using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+    constexpr int sign = 8 * sizeof(T) - 1;
+    if (is_nan(value)) [[unlikely]]
+      return ~Bits{0};
+    const auto bits = std::bit_cast<Bits>(value + T{0});
+    return bits ^ (-(bits >> sign) | Bits{1} << sign);
+  } else {
+    return static_cast<uint64_t>(value) - static_cast<uint64_t>(std::numeric_limits<T>::min());
+  }
+}
+
+// A key for `argsort` has the leading bits of an element's ordinal, and below them its position,
+// which makes it stable. Its 62 bits are held as a positive normal double, since doubles compare as
+// their bits do and vectors sort them faster than they sort int64.
+class Packing {
+ public:
+  Packing(int64_t length, uint64_t least, uint64_t most)
+      : least_(least),
+        position_bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(length - 1)))),
+        dropped_(
+            std::max(0, static_cast<int>(std::bit_width(most - least)) + position_bits_ - 62)) {}
+
+  bool is_exact() const { return dropped_ == 0; }
+  double pack(uint64_t ordinal, int64_t position) const {
+    const uint64_t bits = (ordinal - least_) >> dropped_ << position_bits_ | position;
+    return std::bit_cast<double>((bits & (~uint64_t{0} >> 2)) + bias);
+  }
+  uint64_t lead(double key) const {
+    return (std::bit_cast<uint64_t>(key) - bias) >> position_bits_;
+  }
+  int64_t position(double key) const {
+    return std::bit_cast<int64_t>(key) & ((int64_t{1} << position_bits_) - 1);
+  }
+
+  // For the ordinals that share this key's leading bits.
+  Packing within(double key) const {
+    const uint64_t least = least_ + (lead(key) << dropped_);
+    return {int64_t{1} << position_bits_, least, least + (uint64_t{1} << dropped_) - 1};
+  }
+
+ private:
+  static constexpr uint64_t bias = uint64_t{1} << 52;
+
+  uint64_t least_;
+  int position_bits_;
+  int dropped_;
+};
+
+template <class T>
+Packing packing_for(Line<T> x, int parts) {
+  if constexpr (sizeof(T) < 8 || is_real<T>)
+    return {x.length, 0, ~uint64_t{0} >> (64 - 8 * sizeof(T))};
+  std::array<uint64_t, max_threads> least, most;
+  parallel_for(parts, [&](int part) {
+    const auto [first, count] = piece(x.length, parts, part);
+    T low = x[first];
+    T high = low;
+    for (int64_t i = first; i < first + count; ++i) {
+      low = std::min(low, x[i]);
+      high = std::max(high, x[i]);
+    }
+    least[part] = ordinal(low);
+    most[part] = ordinal(high);
+  });
+  return {x.length, *std::min_element(least.begin(), least.begin() + parts),
+          *std::max_element(most.begin(), most.begin() + parts)};
+}
+
+// Sorts each run of keys that tie in their leading bits again, by the bits that were dropped.
+// Those fit beside a position of up to 30 bits.
+template <class T>
+void break_ties(Line<T> x, double* keys, const Packing& packing) {
+  const auto ordinal_of = [&](double key) {
+    return ordinal(x[std::min(packing.position(key), x.length - 1)]);
+  };
+  double* const end = keys + x.length;
+  for (double *run = keys, *stop = keys; run < end; run = stop) {
+    for (stop = run + 1; stop < end && packing.lead(*stop) == packing.lead(*run);) ++stop;
+    if (stop - run == 1) [[likely]]
+      continue;
+    const Packing finer = packing.within(*run);
+    for (double* key = run; key < stop; ++key)
+      *key = finer.pack(ordinal_of(*key), packing.position(*key));
+    if (!std::is_sorted(run, stop)) sort_keys(run, stop - run);
+  }
+}
+
+template <class T>
+void argsort_line(Line<T> x, int64_t* out, int buckets) {
+  const Packing packing = packing_for(x, buckets);
+  auto* const keys = reinterpret_cast<double*>(out);
+  fill_sorted(keys, x.length, buckets,
+              [x, packing](int64_t i) { return packing.pack(ordinal(x[i]), i); });
+  if (!packing.is_exact()) break_ties(x, keys, packing);
+  parallel_for(buckets, [&](int part) {
+    const auto [first, count] = piece(x.length, buckets, part);
+    for (int64_t i = first; i < first + count; ++i) {
+      const int64_t position = packing.position(keys[i]);
+      std::memcpy(keys + i, &position, sizeof position);
+    }
+  });
+}
+
+// Threads take whole lines if there are enough, and otherwise share each. A line of the result that
+// is not contiguous is made in scratch.
+template <class T, class Out>
+void record_lines(Frame& f, const Array& x, const Array& out, void (*sort)(Line<T>, Out*, int)) {
+  if (x.size() == 0) return;
+  const Lines lines(x, out);
+  const int64_t length = x.shape().back();
+  const int64_t cost = 5 * x.size();
+  const int shares =
+      thread_count() == 1 ? 1 : parts_for(static_cast<double>(cost), int64_t{4} * thread_count());
+  const bool shares_lines = lines.count() < thread_count() && length >= least_shared_line;
+  const int buckets = shares_lines ? std::max(2, shares / 2) : 1;
+  const int parts = shares_lines ? 1 : static_cast<int>(std::min<int64_t>(shares, lines.count()));
+  const bool direct = out.strides().back() == sizeof(Out);
+  const Array scratch = f.scratch(out.dtype(), {parts, direct ? 0 : length});
+  record(f, cost, [=] {
+    parallel_for(parts, [&](int part) {
+      lines.for_each(piece(lines.count(), parts, part), [&](int64_t from, int64_t to) {
+        const Line<Out> result = line_at<Out>(out, to);
+        Out* const dense = direct ? &result[0] : scratch.data<Out>() + part * length;
+        sort(line_at<T>(x, from), dense, buckets);
+        if (direct) return;
+        for (int64_t i = 0; i < result.length; ++i) result[i] = dense[i];
+      });
+    });
+  });
+}
+
+}  // namespace
+
+void CpuDevice::sort(Frame& f, const Array& x, const Array& out) const {
+  visit_sortable(x.dtype(), [&]<class T>(T) { record_lines(f, x, out, sort_line<T>); });
+}
+
+void CpuDevice::argsort(Frame& f, const Array& x, const Array& out) const {
+  visit_sortable(x.dtype(), [&]<class T>(T) { record_lines(f, x, out, argsort_line<T>); });
+}
+
+}  // namespace gnomon::cpu
