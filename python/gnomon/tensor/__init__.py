@@ -16,6 +16,7 @@ from gnomon.tensor import (
     _ranges,
     _reductions,
     _views,
+    linalg,
     nnet,
     special,
 )
@@ -35,7 +36,7 @@ from gnomon.tensor._type import TensorType
 from gnomon.tensor._variable import TensorConstant, TensorVariable
 from gnomon.tensor._views import *
 
-__all__ = ["TensorConstant", "TensorType", "TensorVariable", "nnet", "special"]
+__all__ = ["TensorConstant", "TensorType", "TensorVariable", "linalg", "nnet", "special"]
 __all__ += _arrange.__all__
 __all__ += _create.__all__
 __all__ += _declare.__all__

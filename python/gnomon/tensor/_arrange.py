@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
-import numpy as np
-
 from gnomon import _core
 from gnomon.tensor._create import arange, as_tensor_variable, broadcast_to, concatenate, full
 from gnomon.tensor._extents import (
@@ -27,6 +25,7 @@ from gnomon.tensor._extents import (
     same,
     to_count,
     to_integer,
+    to_integers,
 )
 from gnomon.tensor._layout import expand_dims, ravel, reshape, specify_shape
 from gnomon.tensor._operands import AxisLike, TensorLike, to_axes
@@ -133,10 +132,7 @@ def repeat(x: TensorLike, repeats: TensorLike, axis: SupportsIndex | None = None
     x = as_tensor_variable(x)
     x = ravel(x) if axis is None or x.ndim == 0 else x
     axis = axis_of("repeat", x, 0 if axis is None else axis)
-    empty = isinstance(repeats, list | tuple) and not repeats
-    counts = as_tensor_variable(np.zeros(0, "int64") if empty else repeats)
-    if counts.dtype.startswith("float"):
-        raise TypeError(f"repeat: the counts must be integers, not {counts.dtype}")
+    counts = to_integers(repeats, "repeat: the counts")
     if counts.ndim > 1:
         raise ValueError(f"repeat: the counts, {label(counts)}, must be a scalar or a vector")
     known = counts._var.value if counts._var.kind == "constant" else None
@@ -145,7 +141,8 @@ def repeat(x: TensorLike, repeats: TensorLike, axis: SupportsIndex | None = None
         return _repeated(x, axis, to_count(count, "repeat: a count"), each=True)
     message = f"repeat: the counts, {label(counts)}, do not match axis {axis} of {label(x)}"
     counts = checked(counts.astype("int64"), same(extents(counts)[0], extents(x)[axis]), message)
-    valid = (counts >= 0) & (counts <= 2**40) if known is None else bool((known >= 0).all())
+    tested = counts if known is None else known.astype("int64")
+    valid = ((tested >= 0) & (tested <= 2**40)).all()
     counts = checked(counts, valid, "repeat: each count must be from 0 to 2**40")
     total = counts.sum() if known is None else sum(known.tolist())
     return along(x, axis, searchsorted(counts.cumsum(), arange(total), "right"))

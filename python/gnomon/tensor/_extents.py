@@ -14,7 +14,8 @@ import numpy as np
 
 from gnomon import _core
 from gnomon.graph import Variable
-from gnomon.tensor._operands import AxisLike, require, result, to_axes, to_axis
+from gnomon.tensor._create import as_tensor_variable
+from gnomon.tensor._operands import AxisLike, TensorLike, require, result, to_axes, to_axis
 from gnomon.tensor._type import UNKNOWN
 from gnomon.tensor._variable import TensorVariable, elemwise
 
@@ -25,9 +26,9 @@ IntegerLike: TypeAlias = SupportsIndex | Variable
 _LARGEST = 2**60
 
 
-def label(x: TensorVariable) -> str:
+def label(x: TensorVariable, unnamed: str = "a tensor") -> str:
     """How an error names an operand."""
-    return f"{x.name or 'a tensor'} of shape {x.type.shape}".replace("None", "?")
+    return f"{x.name or unnamed} of shape {str(x.type.shape).replace('None', '?')}"
 
 
 def extents(x: TensorVariable) -> list[Extent]:
@@ -58,7 +59,10 @@ def same(a: Extent, b: Extent) -> bool | TensorVariable:
 
 
 def checked(
-    x: TensorVariable, condition: bool | TensorVariable, message: str, is_index: bool = False
+    x: TensorVariable,
+    condition: bool | np.bool | TensorVariable,
+    message: str,
+    is_index: bool = False,
 ) -> TensorVariable:
     """`x`, with an error now if the condition is known to fail, or at the call if it fails then."""
     if isinstance(condition, TensorVariable):
@@ -94,6 +98,16 @@ def to_count(value: Any, what: str) -> Extent:
     if count < 0:
         raise ValueError(f"{what} cannot be negative, but it is {count}")
     return count
+
+
+def to_integers(value: TensorLike, what: str) -> TensorVariable:
+    """A tensor of integers or bools. An empty list counts as one."""
+    x = as_tensor_variable(value)
+    if isinstance(value, list | tuple) and 0 in x.type.shape:
+        return x.astype("int64")
+    if x.dtype.startswith("float"):
+        raise TypeError(f"{what} must be integers, not {x.dtype}: {label(x)}")
+    return x
 
 
 def items_of(value: Any) -> list[Any] | None:

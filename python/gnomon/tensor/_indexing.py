@@ -10,7 +10,16 @@ import numpy as np
 from gnomon import _core
 from gnomon.graph import Variable
 from gnomon.tensor._create import arange, as_tensor_variable, constant
-from gnomon.tensor._extents import along, axis_of, checked, extents, greatest, label, same
+from gnomon.tensor._extents import (
+    along,
+    axis_of,
+    checked,
+    extents,
+    greatest,
+    label,
+    same,
+    to_integers,
+)
 from gnomon.tensor._layout import dimshuffle, expand_dims, ravel, specify_broadcastable, squeeze
 from gnomon.tensor._operands import TensorLike, is_symbolic, result, to_handle
 from gnomon.tensor._ordering import nonzero
@@ -62,12 +71,7 @@ def take(
     x = as_tensor_variable(x)
     x = ravel(x) if axis is None or x.ndim == 0 else x
     position = axis_of("take", x, 0 if axis is None else axis)
-    empty = isinstance(indices, list | tuple) and not is_symbolic(indices) and not np.size(indices)
-    places = (
-        constant(np.zeros(np.shape(indices), "int64")) if empty else as_tensor_variable(indices)
-    )
-    if places.dtype.startswith("float"):
-        raise TypeError(f"take: the indices must be integers, not {places.dtype}")
+    places = to_integers(indices, "take: the indices")
     if mode != "raise" or places.dtype == "bool":
         places = places.astype("int64")
     if mode == "wrap":
@@ -152,7 +156,7 @@ def _if_mask_fits(
     value: TensorVariable, mask: TensorVariable, x: TensorVariable, first: int
 ) -> TensorVariable:
     for axis, (n, m) in enumerate(zip(extents(mask), extents(x)[first:], strict=False), first):
-        message = f"a mask, {label(mask)}, does not match axis {axis} of {label(x)}"
+        message = f"{label(mask, 'the key')} is a mask that does not fit axis {axis} of {label(x)}"
         value = checked(value, same(n, m), message, is_index=True)
     return value
 

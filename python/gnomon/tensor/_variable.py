@@ -25,6 +25,7 @@ from gnomon.tensor._type import UNKNOWN, TensorType
 
 if TYPE_CHECKING:
     from gnomon.tensor._indexing import Subscript
+    from gnomon.tensor._ordering import _SortKind
 
 _Binary = Callable[["TensorVariable", TensorLike], "TensorVariable"]
 
@@ -144,7 +145,7 @@ class TensorVariable(Variable):
         return getattr(gnomon.tensor, name)(*operands)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        modules = {"numpy": gnomon.tensor, "numpy.linalg": getattr(gnomon.tensor, "linalg", None)}
+        modules = {"numpy": gnomon.tensor, "numpy.linalg": gnomon.tensor.linalg}
         module = modules.get(function.__module__)
         if module is None or function.__name__ not in module.__all__:
             return NotImplemented
@@ -244,7 +245,7 @@ class TensorVariable(Variable):
     def argsort(
         self,
         axis: SupportsIndex | None = -1,
-        kind: str | None = None,
+        kind: _SortKind = None,
         *,
         stable: bool | None = None,
     ) -> TensorVariable:
