@@ -78,6 +78,14 @@ def apply(builder: Callable[..., _core.Var], x: TensorLike, *options: object) ->
     return result(builder(to_handle(x), *options), [x])
 
 
+def require(
+    x: TensorLike, condition: TensorLike, message: str, is_index: bool = False
+) -> TensorVariable:
+    """`x`, with a ValueError or an IndexError at the call unless `condition` holds everywhere."""
+    checked = _core.require(to_handle(x), to_handle(condition), message, is_index)
+    return result(checked, [x, condition])
+
+
 def to_axis(axis: SupportsIndex) -> int:
     if isinstance(axis, bool) or not hasattr(axis, "__index__"):
         raise TypeError(f"an axis must be an integer, not {axis!r}")
