@@ -12,6 +12,9 @@ class Row {
   Row(const Array& x, int64_t row)
       : data_(x.data() + row * x.stride(0)), stride_(x.stride(1)), dtype_(x.dtype()) {}
 
+  DType dtype() const { return dtype_; }
+  bool is_repeated() const { return stride_ == 0; }
+
   template <class T>
   T get(int64_t i) const {
     return read_as<T>(dtype_, data_ + i * stride_);
@@ -37,25 +40,29 @@ struct Job {
 };
 
 template <class Sampler>
-void fill_by(const Job& job, Range range) {
+[[gnu::flatten]] void fill_by(const Job& job, Range range) {
   const auto parameters = [&](int64_t i) {
     return std::pair{job.first.get<typename Sampler::First>(i),
                      job.second.get<typename Sampler::Second>(i)};
   };
   const int64_t end = range.start + range.count;
+  const bool repeated = job.first.is_repeated() && job.second.is_repeated();
+  Blocks blocks(job.bits);
   // A run of elements with equal parameters shares the setting up.
   for (int64_t i = range.start; i < end;) {
     const auto current = parameters(i);
     const Sampler sampler(current.first, current.second);
     do {
-      Source source(job.bits, i);
+      Source source(blocks, i);
       job.out.set(i, sampler(source));
-    } while (++i < end && parameters(i) == current);
+    } while (++i < end && (repeated || parameters(i) == current));
   }
 }
 
 // Each count is binomial in the trials and the probability that those before it have left.
 void fill_multinomial(const Job& job, Range range, int64_t categories) {
+  const double slack = probability_slack(job.second.dtype());
+  Blocks blocks(job.bits);
   for (int64_t row = range.start; row < range.start + range.count; row += categories) {
     const int64_t last = row + categories - 1;
     auto trials = job.first.get<int64_t>(row);
@@ -65,8 +72,8 @@ void fill_multinomial(const Job& job, Range range, int64_t categories) {
     while (taker > row && job.second.get<double>(taker) == 0) --taker;
     for (int64_t i = row; i < last; ++i) {
       const auto p = job.second.get<double>(i);
-      const bool takes_all = p > 0 && (p >= mass || (i == taker && mass - p < 1e-6));
-      Source source(job.bits, i);
+      const bool takes_all = p > 0 && (p >= mass || (i == taker && mass - p < slack));
+      Source source(blocks, i);
       int64_t count = takes_all ? trials : 0;
       if (!takes_all && p > 0 && trials > 0) count = Binomial(trials, p / mass)(source);
       job.out.set(i, count);

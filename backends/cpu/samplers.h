@@ -9,10 +9,33 @@
 
 namespace gnomon::cpu {
 
+// Serves elements that come in order. Their first attempts are made a batch at a time, with SIMD.
+class Blocks {
+ public:
+  explicit Blocks(const Bits& bits) : bits_(bits) { starts_.fill(-1); }
+
+  PhiloxBlock get(int64_t index, uint32_t attempt) {
+    if (attempt >= depth) return bits_.block(index, attempt);
+    const int64_t i = index & (batch_blocks - 1);
+    Words& words = batches_[attempt];
+    if (std::exchange(starts_[attempt], index - i) != index - i) {
+      fill_words(bits_, index - i, attempt, words);
+    }
+    return {words[0][i], words[1][i], words[2][i], words[3][i]};
+  }
+
+ private:
+  static constexpr uint32_t depth = 4;
+
+  Bits bits_;
+  std::array<Words, depth> batches_{};
+  std::array<int64_t, depth> starts_{};
+};
+
 // The endless bits that belong to one element.
 class Source {
  public:
-  Source(const Bits& bits, int64_t index) : bits_(bits), index_(index) {}
+  Source(Blocks& blocks, int64_t index) : blocks_(blocks), index_(index) {}
 
   uint64_t word() {
     const auto [first, second] = half_block();
@@ -25,18 +48,18 @@ class Source {
   }
 
   double log_unit() { return std::log(1 - unit()); }
-  double normal() { return normal_pair(bits_.block(index_, attempt_++))[0]; }
+  double normal() { return normal_pair(blocks_.get(index_, attempt_++))[0]; }
 
  private:
   std::array<uint32_t, 2> half_block() {
     has_spare_ = !has_spare_;
     if (!has_spare_) return spare_;
-    const PhiloxBlock block = bits_.block(index_, attempt_++);
+    const PhiloxBlock block = blocks_.get(index_, attempt_++);
     spare_ = {block[2], block[3]};
     return {block[0], block[1]};
   }
 
-  const Bits& bits_;
+  Blocks& blocks_;
   int64_t index_;
   uint32_t attempt_ = 0;
   std::array<uint32_t, 2> spare_{};
@@ -247,6 +270,7 @@ class Binomial {
 
  private:
   int64_t search(Source& source) const {
+    if (n_ == 1) return source.unit() >= of_zero_ ? 1 : 0;  // A mask, as for dropout.
     const double odds = p_ / (1 - p_);
     const double beyond = static_cast<double>(n_) + 1;
     return search_counts(source, of_zero_, [&](double k) { return odds * (beyond - k) / k; });

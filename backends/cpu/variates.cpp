@@ -14,11 +14,6 @@
 namespace gnomon::cpu {
 namespace {
 
-constexpr int batch_blocks = variates_unit / 4;
-
-// Word k of block i is at [k][i].
-using Words = std::array<std::array<uint32_t, batch_blocks>, 4>;
-
 template <class T>
 constexpr bool is_single = std::is_same_v<T, float>;
 template <class T>
@@ -26,9 +21,9 @@ using Unsigned = std::conditional_t<is_single<T>, uint32_t, uint64_t>;
 template <class T>
 constexpr int per_block = is_single<T> ? 4 : 2;
 
-void scalar_words(const Bits& bits, uint64_t first, Words& words) {
+void scalar_words(const Bits& bits, uint64_t first, uint32_t attempt, Words& words) {
   for (int i = 0; i < batch_blocks; ++i) {
-    const PhiloxBlock block = bits.block(first + i, 0);
+    const PhiloxBlock block = bits.block(first + i, attempt);
     for (int k = 0; k < 4; ++k) words[k][i] = block[k];
   }
 }
@@ -47,7 +42,8 @@ using Lanes [[gnu::vector_size(32)]] = uint32_t;
 // NOLINTEND(portability-simd-intrinsics)
 
 // `first` is a multiple of the batch's length, so nothing carries into its high word.
-[[gnu::target("avx2")]] void vector_words(const Bits& bits, uint64_t first, Words& words) {
+[[gnu::target("avx2")]] void vector_words(const Bits& bits, uint64_t first, uint32_t attempt,
+                                          Words& words) {
   struct Blocks {
     Lanes a, b, c, d;
   };
@@ -55,7 +51,7 @@ using Lanes [[gnu::vector_size(32)]] = uint32_t;
   Lanes index = Lanes{0, 1, 2, 3, 4, 5, 6, 7} + low_word(first);
 #pragma GCC unroll 4
   for (Blocks& x : groups) {
-    x = {index, Lanes{} + high_word(first), Lanes{}, Lanes{} + bits.salt};
+    x = {index, Lanes{} + high_word(first), Lanes{} + attempt, Lanes{} + bits.salt};
     index += 8;
   }
   PhiloxKey key = bits.key;
@@ -178,7 +174,7 @@ void fill_batches(const Bits& bits, T* out, int64_t start, int64_t count) {
   for (int64_t at = start; at < start + count; at += length) {
     const int64_t left = start + count - at;
     T* const to = left < length ? last.data() : out + at;
-    MakeWords(bits, at / per_block<T>, words);
+    MakeWords(bits, at / per_block<T>, 0, words);
     for (int64_t i = 0; i < batch_blocks; ++i) {
       transform<D>(words[0][i], words[1][i], words[2][i], words[3][i], to + i * per_block<T>);
     }
@@ -199,6 +195,10 @@ template <Distribution D, class T>
 }
 
 }  // namespace
+
+void fill_words(const Bits& bits, uint64_t first, uint32_t attempt, Words& words) {
+  (isa() == Isa::baseline ? scalar_words : vector_words)(bits, first, attempt, words);
+}
 
 template <class T>
 void fill_standard(Distribution distribution, const Bits& bits, T* out, int64_t start,

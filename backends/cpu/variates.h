@@ -6,8 +6,16 @@
 
 namespace gnomon::cpu {
 
+inline constexpr int batch_blocks = 32;
+
+// Word k of block i of a batch is at [k][i].
+using Words = std::array<std::array<uint32_t, batch_blocks>, 4>;
+
+// The blocks from `first` on, which is a multiple of `batch_blocks`.
+void fill_words(const Bits& bits, uint64_t first, uint32_t attempt, Words& words);
+
 // A range of elements must start at a multiple of this.
-inline constexpr int64_t variates_unit = 128;
+inline constexpr int64_t variates_unit = int64_t{4} * batch_blocks;
 
 // Sets out[start] and the `count - 1` elements after it. T is float or double.
 template <class T>

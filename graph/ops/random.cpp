@@ -56,17 +56,15 @@ void check_trials(Distribution d, const Array& n) {
   for_each_offset(n.shape(), check, n.strides());
 }
 
-// The last category takes what is left. The slack admits what rounding adds to a sum of 1.
+// The last category takes what is left.
 void check_categories(const Array& p) {
   if (p.shape().back() == 0) throw ValueError("multinomial: pvals has no categories");
-  const int64_t bytes = item_size(p.dtype());
-  const double slack = bytes == 8 ? 1e-12 : (bytes == 4 ? 1e-6 : 2e-3);
   const auto check = [&](int64_t row) {
     long double total = 0;
     for (int64_t i = 0; i + 1 < p.shape().back(); ++i) {
       total += read_as<double>(p.dtype(), p.data() + row + i * p.strides().back());
     }
-    if (total <= 1 + slack) return;
+    if (total <= 1 + probability_slack(p.dtype())) return;
     throw ValueError("multinomial: pvals[..., :-1] must add up to at most 1, not ",
                      std::setprecision(15), total);
   };

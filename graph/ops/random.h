@@ -46,6 +46,12 @@ struct Draw {
   Array out;            // Dense.
 };
 
+// How far rounding may take a sum of probabilities of this dtype from 1.
+constexpr double probability_slack(DType dtype) {
+  if (dtype == DType::float16) return 2e-3;
+  return dtype == DType::float32 ? 1e-6 : 1e-12;
+}
+
 // Throws, with the first bad value, unless a draw of this dtype can have these parameters.
 void check_parameters(Distribution distribution, DType dtype, const Array& first,
                       const Array& second);

@@ -176,7 +176,7 @@ class Generator:
             return population.at(self.integers(length, size=shape))
         # Its last entry is exactly 1, so that no draw falls beyond it.
         bounds = cumsum(weights)
-        bounds = bounds / bounds[-1]
+        bounds = bounds / bounds[-1:].sum()
         return population.at(searchsorted(bounds, self.random(shape, "float64"), "right"))
 
     def permutation(self, x: TensorLike, axis: SupportsIndex = 0) -> TensorVariable:
@@ -233,7 +233,7 @@ def _key(seed: _Seed) -> int:
     """An integer of 64 bits is the key itself, as in C++. NumPy condenses any other seed."""
     if isinstance(seed, int | np.integer) and 0 <= int(seed) < 2**64:
         return int(seed)
-    sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)  # type: ignore[arg-type]
+    sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
     return int(sequence.generate_state(1, np.uint64)[0])
 
 

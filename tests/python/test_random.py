@@ -12,6 +12,7 @@ from scipy import stats
 import gnomon
 import gnomon.tensor as T
 from gnomon.errors import UndefinedGradientError
+from gnomon.gradient import vectorize
 from gnomon.random import default_rng
 from helpers import LAYOUTS, assert_close, assert_same, symbol
 
@@ -375,6 +376,8 @@ def test_unsuitable_arguments_are_refused():
             call()
     with pytest.raises(ValueError, match="out of bounds"):
         rng.integers(2**70)
+    with pytest.raises(ValueError, match="add up to 1"):
+        rng.choice(0, 0, p=[]).eval()
     with pytest.raises(OverflowError, match="high - low"):
         rng.uniform(-1e308, 1e308).eval()
     with pytest.raises(np.exceptions.AxisError):
@@ -404,3 +407,24 @@ def test_other_gradients_are_undefined_or_zero():
     for draw in (rng.poisson(a), rng.binomial(9, a), rng.choice(2, p=[a, 1 - a])):
         slope, x = gnomon.function([a], [gnomon.grad(draw * a, a), draw])(0.5)
         assert slope == x
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng, x: rng.normal(x),
+        lambda rng, x: rng.normal(0, x, (50, 3)),
+        lambda rng, x: rng.gamma(x, x.sum()),
+        lambda rng, x: rng.binomial(100, x[0]),
+        lambda rng, x: rng.multinomial(100, x, 2),
+    ],
+)
+def test_each_member_of_a_batch_gets_what_it_would_alone(make):
+    rows = np.random.default_rng(0).dirichlet([1, 1, 1], 4)
+    x, xs = T.dvector(), T.dmatrix()
+    draw = make(default_rng(20), x)
+    alone = gnomon.function([x], draw, no_default_updates=True)
+    together = gnomon.function([xs], vectorize(draw, {x: xs}), no_default_updates=True)
+    expected = np.array([alone(row) for row in rows])
+    assert_close(together(rows), expected)
+    assert_same(together(rows[:0]), expected[:0])
