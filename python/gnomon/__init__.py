@@ -2,7 +2,8 @@
 
 import os as _os
 
-from gnomon import _core, errors, gradient, graph, ops, printing, tensor
+from gnomon import _core, errors, gradient, graph, ops, printing, random, tensor
+from gnomon._array import Array, array, from_dlpack
 from gnomon._config import config
 from gnomon._function import Function, In, Out, function
 from gnomon._mode import Mode, Rule, rules
@@ -13,6 +14,7 @@ from gnomon.printing import debugprint
 
 __version__ = "0.1.0"
 __all__ = [
+    "Array",
     "DisconnectedInputError",
     "Function",
     "In",
@@ -22,15 +24,18 @@ __all__ = [
     "Rule",
     "SharedVariable",
     "UnusedInputError",
+    "array",
     "config",
     "debugprint",
     "errors",
+    "from_dlpack",
     "function",
     "grad",
     "gradient",
     "graph",
     "ops",
     "printing",
+    "random",
     "rules",
     "shared",
     "tensor",

@@ -11,6 +11,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 from numpy.typing import NDArray
 
 from gnomon import _core
+from gnomon._array import Array, adopt
 from gnomon._config import config
 from gnomon._mode import Mode, as_mode
 from gnomon.errors import UnusedInputError
@@ -41,10 +42,16 @@ class In:
 
 @dataclass(eq=False)
 class Out:
-    """An output with options. With `borrow` it may be a view of an argument."""
+    """An output with options.
+
+    With `borrow` it may be a view of an argument. With `as_array` it is returned as a
+    `gnomon.Array`, and stays where it was computed.
+    """
 
     variable: TensorLike
     borrow: bool = False
+    _: KW_ONLY
+    as_array: bool = False
 
 
 class Maker:
@@ -92,7 +99,7 @@ class Function(_core.Callable):
         self, maker: Maker, packaging: str, keys: list[Any], name: str | None, downcast: bool | None
     ) -> None:
         self.maker, self.name = maker, name
-        self._keys, self._downcast = keys, downcast
+        self._packaging, self._keys, self._downcast = packaging, keys, downcast
         self._positions: dict[str, list[int]] = {}
         self._defaults: dict[int, NDArray[Any]] = {}
         for i, each in enumerate(maker.inputs):
@@ -101,6 +108,8 @@ class Function(_core.Callable):
             if each.value is not None:
                 self._defaults[i] = self._filter(i, each.value).copy()
                 self._defaults[i].flags.writeable = False  # It must survive being borrowed.
+        if any(each.as_array for each in maker.outputs):
+            packaging = "custom"
         _core.attach(self, maker._compiled, packaging, [bool(each.strict) for each in maker.inputs])
 
     def __repr__(self) -> str:
@@ -141,8 +150,14 @@ class Function(_core.Callable):
         except TypeError as error:
             raise TypeError(f"{self._label(i)}: {error}") from None
 
-    def _package(self, outputs: list[NDArray[Any]]) -> dict[Any, NDArray[Any]]:
-        return dict(zip(self._keys, outputs, strict=True))
+    def _package(self, outputs: list[NDArray[Any]]) -> Any:
+        values: list[Array | NDArray[Any]] = [
+            adopt(value) if each.as_array else value
+            for each, value in zip(self.maker.outputs, outputs, strict=True)
+        ]
+        if self._packaging == "custom":
+            return dict(zip(self._keys, values, strict=True))
+        return values[0] if self._packaging == "single" else values
 
 
 def function(

@@ -107,8 +107,8 @@ def shared(
 ) -> SharedVariable:
     """A shared variable that holds a copy of `value` or, with `borrow`, that array itself.
 
-    No axis broadcasts unless `broadcastable` says so. `strict` and `allow_downcast` say what
-    `set_value` accepts, as for `TensorType.filter`.
+    A `gnomon.Array` can be borrowed as NumPy's can. No axis broadcasts unless `broadcastable` says
+    so. `strict` and `allow_downcast` say what `set_value` accepts, as for `TensorType.filter`.
     """
     return make_shared(NATIVE, value, name, strict, allow_downcast, borrow, broadcastable)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gnomon import _core
+from gnomon import _array, _core
 from gnomon._config import config
 from gnomon.graph import wrap
 from gnomon.tensor import _operands
@@ -123,7 +123,7 @@ class TensorType:
         False forbids that rounding. `strict` accepts only an array of this very dtype.
         """
         array = to_array(value)
-        is_array = isinstance(value, np.ndarray)
+        is_array = isinstance(value, np.ndarray | _array.Array)
         if strict and not (is_array and array.dtype == self._dtype):
             found = f"an array of {array.dtype}" if is_array else type(value).__name__
             raise TypeError(f"expected strictly an array of {self._dtype}, not {found}")

@@ -1,10 +1,11 @@
-"""Activations for neural networks."""
+"""Activations and resampling for neural networks."""
 
 from gnomon import _core
 from gnomon.tensor._operands import AxisLike, TensorLike, apply, to_axes
+from gnomon.tensor._upsample import upsample
 from gnomon.tensor._variable import TensorVariable, elemwise
 
-__all__ = ["relu", "sigmoid", "softmax", "softplus"]
+__all__ = ["relu", "sigmoid", "softmax", "softplus", "upsample"]
 
 
 def sigmoid(x: TensorLike) -> TensorVariable:

@@ -12,9 +12,9 @@ namespace {
 // Up to this many bytes, a copy in NumPy's own memory is cheaper than sharing gnomon's.
 constexpr int64_t largest_copy = 1024;
 
-constexpr std::array<int, dtype_count> type_numbers{NPY_BOOL,   NPY_INT8,    NPY_INT16,  NPY_INT32,
-                                                    NPY_INT64,  NPY_UINT8,   NPY_UINT16, NPY_UINT32,
-                                                    NPY_UINT64, NPY_FLOAT32, NPY_FLOAT64};
+constexpr std::array<int, dtype_count> type_numbers{
+    NPY_BOOL,   NPY_INT8,   NPY_INT16,  NPY_INT32,   NPY_INT64,   NPY_UINT8,
+    NPY_UINT16, NPY_UINT32, NPY_UINT64, NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64};
 
 std::optional<DType> dtype_in(PyArrayObject* array) {
   int number = PyArray_TYPE(array);
@@ -69,7 +69,8 @@ py::object to_numpy(const Array& array) {
   if (keeper) {
     const auto whole = view_of(keeper);
     if (whole && whole->same_view(array)) return keeper;
-  } else if (bytes <= largest_copy && array.is_dense() && array.buffer()->writable) {
+  } else if (bytes <= largest_copy && array.is_dense() && array.buffer()->writable &&
+             !array.buffer()->lent) {
     py::object copy = new_array(array, nullptr);
     std::memcpy(PyArray_DATA(as_array(copy)), array.data(), bytes);
     return copy;
