@@ -23,9 +23,9 @@ Vars product_with_inverse(const Var& product, const Context& context) {
     if (inverse.node()->op().key() != "LUInverse" || !context.has_one_use(inverse)) continue;
     const Var& b = product.operand(on_right ? 0 : 1);
     if (b.rank() == 1)
-      return {dimshuffle(solve_in_place_of(inverse, expand_dims(b, {1}), on_right), {0})};
-    if (!on_right) return {solve_in_place_of(inverse, b, false)};
-    return {matrix_transpose(solve_in_place_of(inverse, matrix_transpose(b), true))};
+      return {dimshuffle(solve_instead_of(inverse, expand_dims(b, {1}), on_right), {0})};
+    if (!on_right) return {solve_instead_of(inverse, b, false)};
+    return {matrix_transpose(solve_instead_of(inverse, matrix_transpose(b), true))};
   }
   return {};
 }

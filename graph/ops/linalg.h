@@ -60,9 +60,12 @@ Var expm(const Var& a);
 // `a`, with a LinAlgError unless its matrices are square.
 Var require_square(std::string_view operation, const Var& a);
 
+// `b`, with a LinAlgError unless its matrices have as many rows as those of `a`.
+Var require_same_rows(std::string_view operation, const Var& a, const Var& b);
+
 // For rewrite rules. Where `inverse` is an expanded `inv(a)`, the solution of a x = b, or of the
 // transposed system, from the same factors. Otherwise null.
-Var solve_in_place_of(const Var& inverse, const Var& b, bool transposed);
+Var solve_instead_of(const Var& inverse, const Var& b, bool transposed);
 
 // The first output of a QR, Eigh or SVD node, from a node that computes nothing else.
 Var without_vectors(const Var& values);

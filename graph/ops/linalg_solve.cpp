@@ -2,6 +2,7 @@
 // to differentiate and to match. Each expands into an op over LU factors, and merging then leaves
 // one factorisation for a value and all of its derivatives.
 #include "gnomon/graph/ops/broadcast.h"
+#include "gnomon/graph/ops/create.h"
 #include "gnomon/graph/ops/dot.h"
 #include "gnomon/graph/ops/elemwise.h"
 #include "gnomon/graph/ops/identity.h"
@@ -105,7 +106,12 @@ class Inv final : public MatrixOp<Inv> {
   bool for_gradient_;
 };
 
-Var per_matrix(const Var& x) { return expand_dims(x, {x.rank(), x.rank() + 1}); }
+// A factor for each matrix. The cotangent of a sum is one repeated value, which is taken alone so
+// that a factor of 1 can be dropped.
+Var per_matrix(const Var& g) {
+  const Var& x = g.made_by<Alloc>() ? g.operand(0) : g;
+  return expand_dims(x, {x.rank(), x.rank() + 1});
+}
 
 // The gradient of the determinant. Unlike det(a) inv(a)', it exists at a singular matrix.
 struct Cofactors final : MatrixOp<Cofactors> {
@@ -233,7 +239,19 @@ Var require_square(std::string_view operation, const Var& a) {
   return require(a, equal(dim(a, -2), dim(a, -1)), message, ErrorKind::linalg);
 }
 
-Var solve_in_place_of(const Var& inverse, const Var& b, bool transposed) {
+Var require_same_rows(std::string_view operation, const Var& a, const Var& b) {
+  const Var rows = dim(as_matrices(operation, a), -2);
+  const Var others = dim(as_matrices(operation, b), -2);
+  const Vars both{a, b};
+  const std::string message = concat(operation, ": ", operand_label(both, 0), " and ",
+                                     operand_label(both, 1), " must have the same number of rows");
+  if (!may_agree(a.type().shape[a.rank() - 2], b.type().shape[b.rank() - 2])) {
+    throw LinAlgError(message, " (types ", a.type(), " and ", b.type(), ")");
+  }
+  return require(b, equal(rows, others), message, ErrorKind::linalg);
+}
+
+Var solve_instead_of(const Var& inverse, const Var& b, bool transposed) {
   const auto* op = inverse.made_by<LUInverse>();
   if (!op) return {};
   const Factorisation work = op->work();

@@ -21,6 +21,7 @@ void bind_linalg(py::module_& m) {
   def("pinv", pinv);
   def("expm", expm);
   def("require_square", require_square);
+  def("require_same_rows", require_same_rows);
 }
 
 }  // namespace gnomon::python

@@ -394,6 +394,8 @@ def test_sides_that_disagree_are_a_value_error():
     for shape in [(2, 4, 1), (1, 3, 1), (5, 3, 1)]:
         with pytest.raises(ValueError, match=r"a.? has shape \(2, 3, 3\) but .?b.? has shape"):
             f(invertible(2, 3, 3), np.ones(shape))
+    with pytest.raises(LinAlgError, match="a and b must have the same number of rows"):
+        linalg.lstsq(a, b)[0].eval({a: normal(2, 4, 3), b: normal(2, 5, 1)})
 
 
 def test_a_matrix_beyond_lapack_s_reach_is_refused():

@@ -230,6 +230,7 @@ def lstsq(
     if rcond is not None and rcond < 0:
         cutoff = float(np.finfo("float64").eps) / 2
     sides = b[:, None] if b.ndim == 1 else b
+    sides = result(_core.require_same_rows("lstsq", a._var, sides._var), [a, b])
     x = pinv(a, cutoff) @ sides
     rank = (values > values[..., :1].sum(-1, keepdims=True) * cutoff).sum(-1, "int32")
     rows, columns = a.shape[-2], a.shape[-1]
