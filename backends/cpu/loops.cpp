@@ -137,7 +137,8 @@ Loop vectorised(DType dtype) {
   return dtype == DType::float32 ? vector_loop<float, Single> : vector_loop<double, Double>;
 }
 
-// SLEEF's hyperbolic functions and its float64 power overflow too early, and are left out.
+// SLEEF's hyperbolic functions and its float64 power overflow too early, and its gamma functions
+// lose digits at negative arguments, so they are left out.
 Loop find_routine(std::string_view name, DType dtype) {
   if (!is_float(dtype)) return routine_loop<uint64_t>;
   if (name == "sin") return vectorised<GNOMON_SLEEF(sin, u10)>(dtype);
@@ -152,6 +153,8 @@ Loop find_routine(std::string_view name, DType dtype) {
   if (name == "log2") return vectorised<GNOMON_SLEEF(log2, u10)>(dtype);
   if (name == "log10") return vectorised<GNOMON_SLEEF(log10, u10)>(dtype);
   if (name == "cbrt") return vectorised<GNOMON_SLEEF(cbrt, u10)>(dtype);
+  if (name == "erf") return vectorised<GNOMON_SLEEF(erf, u10)>(dtype);
+  if (name == "erfc") return vectorised<GNOMON_SLEEF(erfc, u15)>(dtype);
   return dtype == DType::float32 ? routine_loop<float> : routine_loop<double>;
 }
 

@@ -2,10 +2,12 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "gnomon/graph/ops/elemwise.h"
 #include "gnomon/graph/ops/leaves.h"
 #include "gnomon/graph/scalar/maths.h"
+#include "gnomon/graph/scalar/rows.h"
 
 namespace gnomon {
 namespace {
@@ -15,6 +17,8 @@ using std::numbers::ln10;
 using std::numbers::ln2;
 using V = const Var&;
 
+constexpr double degree = std::numbers::pi / 180;
+
 bool is_bool(Scalar x) { return x.dtype() == DType::bool_; }
 
 template <Prim Rounding>
@@ -22,13 +26,70 @@ Scalar rounded(Args a) {
   return is_float(a[0].dtype()) ? emit(Rounding, {a[0]}) : a[0];
 }
 
-// The C library's function of that name.
-#define GNOMON_LIBM(name, arity, ...)                                                         \
-  [](Args a) {                                                                                \
-    static constexpr Routine routine{#name, arity,                                            \
-                                     [](const double* x) { return std::name(__VA_ARGS__); }}; \
-    return (arity) == 1 ? call(routine, {a[0]}) : call(routine, {a[0], a[1]});                \
-  }
+// The least integer has no positive counterpart, except as an unsigned one.
+Scalar magnitude(Scalar x) {
+  return convert(convert(abs(x), integer_dtype(item_size(x.dtype()), false)), DType::uint64);
+}
+
+Scalar gcd_of_magnitudes(Args a) {
+  static constexpr Routine gcd{"gcd", 2, nullptr,
+                               [](const uint64_t* x) { return std::gcd(x[0], x[1]); }};
+  return call(gcd, {magnitude(a[0]), magnitude(a[1])});
+}
+
+Scalar define_gcd(Args a) {
+  return is_bool(a[0]) ? a[0] | a[1] : convert(gcd_of_magnitudes(a), a[0].dtype());
+}
+
+Scalar define_lcm(Args a) {
+  if (is_bool(a[0])) return a[0] & a[1];
+  const Scalar factor = floor_divide(magnitude(a[0]), gcd_of_magnitudes(a));
+  return convert(factor * magnitude(a[1]), a[0].dtype());
+}
+
+// The remainder that has the sign of the dividend.
+Scalar define_fmod(Args a) {
+  constexpr auto of_floats = GNOMON_LIBM(fmod, 2, x[0], x[1]);
+  if (is_float(a[0].dtype())) return of_floats(a);
+  const Scalar floored = remainder(a[0], a[1]);
+  return select((floored != 0) & ((a[0] < 0) ^ (a[1] < 0)), floored - a[1], floored);
+}
+
+Scalar define_reciprocal(Args a) {
+  if (is_float(a[0].dtype())) return 1 / a[0];
+  return cast(1 / convert(a[0], DType::float64), a[0].dtype());
+}
+
+// The exponent is a whole number held in a float. Beyond this limit it changes nothing.
+Scalar define_ldexp(Args a) {
+  constexpr double limit = 4096;
+  constexpr auto scale = GNOMON_LIBM(ldexp, 2, x[0], static_cast<int>(x[1]));
+  return scale(std::array{a[0], select(abs(a[1]) < limit, a[1], copysign(a[1].like(limit), a[1]))});
+}
+
+// Floats of one sign are ordered as their bits are. A float16 would be rounded back to where it
+// was.
+Scalar define_nextafter(Args a) {
+  const Scalar bits = bitcast(a[0], integer_dtype(item_size(a[0].dtype()), true));
+  const Scalar inwards = (a[0] < a[1]) ^ (a[0] > 0);
+  const Scalar moved = bitcast(select(inwards, bits - 1, bits + 1), a[0].dtype());
+  const Scalar next = select(a[0] == 0, copysign(a[0].with_bits(1), a[1]), moved);
+  return select((a[0] < a[1]) | (a[0] > a[1]), next, select(a[0] == a[1], a[1], a[0] + a[1]));
+}
+
+// -abs(a - b), which is 0 for equal infinities too.
+Scalar negative_gap(Args a) { return select(a[0] == a[1], 0, -abs(a[0] - a[1])); }
+
+Scalar define_logaddexp2(Args a) {
+  constexpr auto exp2 = GNOMON_LIBM(exp2, 1, x[0]);
+  return maximum(a[0], a[1]) + log1p(exp2(std::array{negative_gap(a)})) * std::numbers::log2e;
+}
+
+// Each operand gets its share of the sum of powers. Equal infinities share alike.
+Vars split_by_share(Inputs a, double log_base, V g) {
+  const Var lead = where(equal(a[0], a[1]) & logical_not(isfinite(a[0])), 0, a[0] - a[1]);
+  return {g * sigmoid(lead * log_base), g * sigmoid(lead * -log_base)};
+}
 
 // At a zero base, the limits that are finite.
 Vars power_pullback(Inputs a, V r, V g) {
@@ -48,7 +109,7 @@ Var cosine_of_arcsine(V x) { return sqrt((1 - x) * (1 + x)); }
 Var hypot(V a, V b) { return elemwise("hypot", {a, b}); }
 
 // clang-format off
-constexpr auto table = std::to_array<ScalarFn>({
+constexpr auto rows = std::to_array<ScalarFn>({
     // Arithmetic
     {.name = "add", .arity = 2, .signature = any, .commutative = true, .symbol = "+",
      .define = [](Args a) { return is_bool(a[0]) ? a[0] | a[1] : a[0] + a[1]; },
@@ -67,12 +128,23 @@ constexpr auto table = std::to_array<ScalarFn>({
     {.name = "remainder", .arity = 2, .signature = widening, .symbol = "%",
      .define = [](Args a) { return remainder(a[0], a[1]); },
      .pullback = [](Inputs a, V, V g) { return Vars{g, -(g * floor_divide(a[0], a[1]))}; }},
+    {.name = "fmod", .arity = 2, .signature = widening, .define = define_fmod,
+     .pullback = [](Inputs a, V r, V g) {
+       return Vars{g, g * elemwise("rint", {(r - a[0]) / a[1]})};
+     }},
+    {.name = "gcd", .arity = 2, .signature = integral, .commutative = true, .define = define_gcd},
+    {.name = "lcm", .arity = 2, .signature = integral, .commutative = true, .define = define_lcm},
     {.name = "power", .arity = 2, .signature = widening, .symbol = "**",
      .define = [](Args a) { return power(a[0], a[1]); },
      .pullback = power_pullback},
     {.name = "negative", .signature = number,
      .define = [](Args a) { return -a[0]; },
      .pullback = [](Inputs, V, V g) { return Vars{-g}; }},
+    {.name = "positive", .signature = number,
+     .define = [](Args a) { return a[0]; },
+     .pullback = [](Inputs, V, V g) { return Vars{g}; }},
+    {.name = "reciprocal", .signature = widening, .define = define_reciprocal,
+     .pullback = [](Inputs, V r, V g) { return Vars{-(g * r * r)}; }},
     {.name = "square", .signature = widening,
      .define = [](Args a) { return a[0] * a[0]; },
      .pullback = [](Inputs a, V, V g) { return Vars{g * (2 * a[0])}; }},
@@ -88,6 +160,13 @@ constexpr auto table = std::to_array<ScalarFn>({
     {.name = "abs", .signature = any,
      .define = [](Args a) { return abs(a[0]); },
      .pullback = [](Inputs a, V, V g) { return Vars{g * sign(a[0])}; }},
+    {.name = "fabs", .define = [](Args a) { return abs(a[0]); },
+     .pullback = [](Inputs a, V, V g) { return Vars{g * sign(a[0])}; }},
+    {.name = "heaviside", .arity = 2,
+     .define = [](Args a) {
+       return select(a[0] == 0, a[1], select(a[0] > 0, 1, select(a[0] < 0, 0, a[0])));
+     },
+     .pullback = [](Inputs a, V, V g) { return Vars{Var(), where(equal(a[0], 0), g, 0)}; }},
     {.name = "sign", .signature = number,
      .define = [](Args a) { return select(a[0] > 0, 1, select(a[0] < 0, -1, abs(a[0]))); }},
     {.name = "copysign", .arity = 2,
@@ -99,6 +178,12 @@ constexpr auto table = std::to_array<ScalarFn>({
     {.name = "minimum", .arity = 2, .signature = any,
      .define = [](Args a) { return minimum(a[0], a[1]); },
      .pullback = [](Inputs a, V, V g) { return split_by(a[0] <= a[1], g); }},
+    {.name = "fmax", .arity = 2, .signature = any,
+     .define = [](Args a) { return select((a[0] >= a[1]) | (a[1] != a[1]), a[0], a[1]); },
+     .pullback = [](Inputs a, V r, V g) { return split_by(equal(a[0], r), g); }},
+    {.name = "fmin", .arity = 2, .signature = any,
+     .define = [](Args a) { return select((a[0] <= a[1]) | (a[1] != a[1]), a[0], a[1]); },
+     .pullback = [](Inputs a, V r, V g) { return split_by(equal(a[0], r), g); }},
     {.name = "switch", .arity = 3, .signature = choice,
      .define = [](Args a) { return select(a[0], a[1], a[2]); },
      .pullback = [](Inputs a, V, V g) { return chain({Var()}, split_by(a[0], g)); }},
@@ -106,6 +191,13 @@ constexpr auto table = std::to_array<ScalarFn>({
     {.name = "ceil", .signature = any, .define = rounded<Prim::ceil>},
     {.name = "trunc", .signature = any, .define = rounded<Prim::trunc>},
     {.name = "rint", .define = rounded<Prim::rint>},
+
+    // The representation of floats
+    {.name = "ldexp", .arity = 2, .define = define_ldexp,
+     .pullback = [](Inputs a, V, V g) { return Vars{elemwise("ldexp", {g, a[1]})}; }},
+    {.name = "logb", .define = GNOMON_LIBM(logb, 1, x[0])},
+    {.name = "nextafter", .arity = 2, .define = define_nextafter,
+     .pullback = [](Inputs, V, V g) { return Vars{g}; }},
 
     // Comparisons and logic
     {.name = "equal", .arity = 2, .signature = compare, .commutative = true, .symbol = "==",
@@ -160,6 +252,11 @@ constexpr auto table = std::to_array<ScalarFn>({
      .pullback = [](Inputs a, V, V g) { return Vars{g / (a[0] * ln10)}; }},
     {.name = "log1p", .define = [](Args a) { return log1p(a[0]); },
      .pullback = [](Inputs a, V, V g) { return Vars{g / (1 + a[0])}; }},
+    {.name = "logaddexp", .arity = 2, .commutative = true,
+     .define = [](Args a) { return maximum(a[0], a[1]) + softplus(negative_gap(a)); },
+     .pullback = [](Inputs a, V, V g) { return split_by_share(a, 1, g); }},
+    {.name = "logaddexp2", .arity = 2, .commutative = true, .define = define_logaddexp2,
+     .pullback = [](Inputs a, V, V g) { return split_by_share(a, ln2, g); }},
     {.name = "sigmoid", .define = [](Args a) { return sigmoid(a[0]); },
      .pullback = [](Inputs, V r, V g) { return Vars{g * (r * (1 - r))}; }},
     {.name = "softplus", .define = [](Args a) { return softplus(a[0]); },
@@ -171,6 +268,10 @@ constexpr auto table = std::to_array<ScalarFn>({
      }},
 
     // Trigonometry
+    {.name = "deg2rad", .define = [](Args a) { return a[0] * degree; },
+     .pullback = [](Inputs, V, V g) { return Vars{g * degree}; }},
+    {.name = "rad2deg", .define = [](Args a) { return a[0] * (1 / degree); },
+     .pullback = [](Inputs, V, V g) { return Vars{g * (1 / degree)}; }},
     {.name = "sin", .define = GNOMON_LIBM(sin, 1, x[0]),
      .pullback = [](Inputs a, V, V g) { return Vars{g * cos(a[0])}; }},
     {.name = "cos", .define = GNOMON_LIBM(cos, 1, x[0]),
@@ -205,10 +306,19 @@ constexpr auto table = std::to_array<ScalarFn>({
 
 }  // namespace
 
-std::span<const ScalarFn> scalar_table() { return table; }
+std::span<const ScalarFn> scalar_table() {
+  // Never destroyed, since ops point into it and another thread may still use them at exit.
+  static const auto* const table = [] {
+    auto* all = new std::vector<ScalarFn>(rows.begin(), rows.end());
+    all->insert(all->end(), special_rows().begin(), special_rows().end());
+    return all;
+  }();
+  return *table;
+}
 
 const ScalarFn& scalar_fn(std::string_view name) {
-  const auto* found = std::ranges::find(table, name, &ScalarFn::name);
+  const std::span<const ScalarFn> table = scalar_table();
+  const auto found = std::ranges::find(table, name, &ScalarFn::name);
   if (found == table.end()) throw ValueError("there is no scalar function named ", name);
   return *found;
 }

@@ -64,7 +64,8 @@ def builder(name):
 def compare(name, actual, expected, label):
     if name in ROUNDED and expected.dtype.kind == "f":
         info = np.finfo(expected.dtype)
-        slack = 4 * float(info.smallest_subnormal)
+        # A sum in log space cancels near 0. test_accuracy.py checks it where it does not.
+        slack = info.eps if "logaddexp" in name else 4 * float(info.smallest_subnormal)
         assert_allclose(actual, expected, 6 * info.eps, slack, err_msg=label, strict=True)
         zeros = (actual == 0) & (expected == 0)
         assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]), err_msg=label)
