@@ -142,10 +142,100 @@ class LookupCommand final : public Command {
   Array other_;
 };
 
+// The usual gather: contiguous items, of any size, by one dense array of int64. It needs no
+// offsets, and threads share the check as well as the copying.
+class TakeCommand final : public Command {
+ public:
+  static bool suits(const Array& x, const Lookup& lookup, const Array& out) {
+    const Array& indices = lookup.indices[0];
+    return lookup.indices.size() == 1 && indices.dtype() == DType::int64 && indices.is_dense() &&
+           out.size() > 0 && x.view(x.shape().from(1), x.strides().from(1)).is_dense();
+  }
+
+  TakeCommand(Array x, Lookup lookup, Array out)
+      : x_(std::move(x)),
+        indices_(std::move(lookup.indices[0])),
+        out_(std::move(out)),
+        label_(std::move(lookup.label)),
+        count_(indices_.size()),
+        bytes_(out_.size() / count_ * item_size(out_.dtype())),
+        check_parts_(parts_for(0.3 * static_cast<double>(count_), count_)),
+        parts_(parts_for(cost(), count_)) {}
+
+  double cost() const override {
+    return static_cast<double>(count_) * (1 + 0.04 * static_cast<double>(bytes_));
+  }
+
+  void prepare() override {
+    const int64_t* const indices = indices_.data<int64_t>();
+    const int64_t extent = x_.extent(0);
+    const auto is_outside = [extent](int64_t index) {
+      return static_cast<uint64_t>(index) + extent >= static_cast<uint64_t>(2 * extent);
+    };
+    std::array<const int64_t*, max_threads> faults;
+    parallel_for(check_parts_, [&](int part) {
+      const auto [first, count] = piece(count_, check_parts_, part);
+      const int64_t* const found =
+          std::find_if(indices + first, indices + first + count, is_outside);
+      faults[part] = found == indices + first + count ? nullptr : found;
+    });
+    for (int part = 0; part < check_parts_; ++part) {
+      if (faults[part]) refuse(*faults[part], extent, label_);
+    }
+  }
+
+  void run() noexcept override {
+    parallel_for(parts_, [this](int part) {
+      const Range range = piece(count_, parts_, part);
+      switch (bytes_) {
+        case 1: return take<1>(range);
+        case 2: return take<2>(range);
+        case 4: return take<4>(range);
+        case 8: return take<8>(range);
+        case 16: return take<16>(range);
+        default: return take<0>(range);
+      }
+    });
+  }
+
+ private:
+  // `Bytes` is the size of an item, or 0 for any size.
+  template <int64_t Bytes>
+  void take(Range range) const {
+    constexpr int64_t ahead = 8;
+    const int64_t bytes = Bytes == 0 ? bytes_ : Bytes;
+    const int64_t* const indices = indices_.data<int64_t>() + range.start;
+    std::byte* const out = out_.data() + range.start * bytes;
+    // Another thread may have changed an index since the check, so each is clamped.
+    const auto item = [indices, x = x_.data(), extent = x_.extent(0),
+                       stride = x_.stride(0)](int64_t i) {
+      auto position = static_cast<uint64_t>(indices[i]);
+      if (position >= static_cast<uint64_t>(extent)) [[unlikely]] {
+        position = std::min<uint64_t>(position + extent, extent - 1);
+      }
+      return x + static_cast<int64_t>(position) * stride;
+    };
+    for (int64_t i = 0; i < range.count; ++i) {
+      if (Bytes == 0 && i + ahead < range.count) {
+        const std::byte* const next = item(i + ahead);
+        for (int64_t k = 0; k < std::min<int64_t>(bytes, 512); k += 64)
+          __builtin_prefetch(next + k);
+      }
+      std::memcpy(out + i * bytes, item(i), bytes);
+    }
+  }
+
+  Array x_, indices_, out_;
+  std::string label_;
+  int64_t count_, bytes_;
+  int check_parts_, parts_;
+};
+
 }  // namespace
 
 void CpuDevice::gather(Frame& f, const Array& x, const Lookup& lookup, const Array& out) const {
   GNOMON_ASSERT(out.is_dense());
+  if (TakeCommand::suits(x, lookup, out)) return f.record<TakeCommand>(x, lookup, out);
   f.record<LookupCommand>(*this, f, Direction::gather, x, lookup, out);
 }
 

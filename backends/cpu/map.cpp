@@ -3,6 +3,7 @@
 #include "gnomon/backends/cpu/loop_nest.h"
 #include "gnomon/backends/cpu/pool.h"
 #include "gnomon/backends/cpu/tiers.h"
+#include "gnomon/backends/cpu/transpose.h"
 
 namespace gnomon::cpu {
 namespace {
@@ -27,6 +28,12 @@ double cost_per_element(const Kernel& kernel) {
     if (instr.args[0] >= 0) cost += 0.006 * static_cast<double>(item_size(instr.dtype));
   }
   return cost;
+}
+
+// A bool is not just copied: any byte but 0 becomes 1.
+bool only_copies(const Kernel& kernel) {
+  return kernel.code.size() == 1 && kernel.inputs.size() == 1 && kernel.results.size() == 1 &&
+         !kernel.results[0].reduce && kernel.inputs[0] != DType::bool_;
 }
 
 // Two vectors at a time hide the latency of long chains, unless the rows are too short for that.
@@ -228,6 +235,7 @@ class MapCommand final : public Command {
 
 void CpuDevice::map(Frame& f, const Kernel& kernel, const Dims& space, const Arrays& inputs,
                     const Arrays& outputs) const {
+  if (only_copies(kernel) && record_transpose(f, inputs[0].broadcast_to(space), outputs[0])) return;
   f.record<MapCommand>(f, kernel, space, inputs, outputs, compiles_);
 }
 

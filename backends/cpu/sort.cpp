@@ -9,6 +9,7 @@
 #include "gnomon/backends/cpu/commands.h"
 #include "gnomon/backends/cpu/cpu.h"
 #include "gnomon/backends/cpu/lines.h"
+#include "gnomon/backends/cpu/network.h"
 
 namespace gnomon::cpu {
 namespace {
@@ -124,11 +125,20 @@ void restore(Line<T> x, T* keys) {
   std::fill(high - infinities, high, std::numeric_limits<T>::infinity());
 }
 
+// A job gives the key at each position of a line, and makes the result out of the sorted keys.
 template <class T>
-void sort_line(Line<T> x, T* out, int buckets) {
-  fill_sorted(out, x.length, buckets, [x](int64_t i) { return tame(x[i]); });
-  if constexpr (is_real<T>) restore(x, out);
-}
+struct SortJob {
+  using Element = T;
+  using Key = T;
+
+  SortJob(Line<T> line, int /*parts*/) : x(line) {}
+  T operator()(int64_t i) const { return tame(x[i]); }
+  void finish(T* keys, int /*parts*/) const {
+    if constexpr (is_real<T>) restore(x, keys);
+  }
+
+  Line<T> x;
+};
 
 // An unsigned number that compares as the value does.
 template <class T>
@@ -222,57 +232,118 @@ void break_ties(Line<T> x, double* keys, const Packing& packing) {
 }
 
 template <class T>
-void argsort_line(Line<T> x, int64_t* out, int buckets) {
-  const Packing packing = packing_for(x, buckets);
-  auto* const keys = reinterpret_cast<double*>(out);
-  fill_sorted(keys, x.length, buckets,
-              [x, packing](int64_t i) { return packing.pack(ordinal(x[i]), i); });
-  if (!packing.is_exact()) break_ties(x, keys, packing);
-  parallel_for(buckets, [&](int part) {
-    const auto [first, count] = piece(x.length, buckets, part);
-    for (int64_t i = first; i < first + count; ++i) {
-      const int64_t position = packing.position(keys[i]);
-      std::memcpy(keys + i, &position, sizeof position);
-    }
-  });
-}
+struct ArgsortJob {
+  using Element = T;
+  using Key = double;
 
-// Threads take whole lines if there are enough, and otherwise share each. A line of the result that
-// is not contiguous is made in scratch.
-template <class T, class Out>
-void record_lines(Frame& f, const Array& x, const Array& out, void (*sort)(Line<T>, Out*, int)) {
-  if (x.size() == 0) return;
-  const Lines lines(x, out);
-  const int64_t length = x.shape().back();
-  const int64_t cost = 5 * x.size();
-  const int shares =
-      thread_count() == 1 ? 1 : parts_for(static_cast<double>(cost), int64_t{4} * thread_count());
-  const bool shares_lines = lines.count() < thread_count() && length >= least_shared_line;
-  const int buckets = shares_lines ? std::max(2, shares / 2) : 1;
-  const int parts = shares_lines ? 1 : static_cast<int>(std::min<int64_t>(shares, lines.count()));
-  const bool direct = out.strides().back() == sizeof(Out);
-  const Array scratch = f.scratch(out.dtype(), {parts, direct ? 0 : length});
-  record(f, cost, [=] {
+  ArgsortJob(Line<T> line, int parts) : x(line), packing(packing_for(line, parts)) {}
+  double operator()(int64_t i) const { return packing.pack(ordinal(x[i]), i); }
+  void finish(double* keys, int parts) const {
+    if (!packing.is_exact()) break_ties(x, keys, packing);
     parallel_for(parts, [&](int part) {
-      lines.for_each(piece(lines.count(), parts, part), [&](int64_t from, int64_t to) {
-        const Line<Out> result = line_at<Out>(out, to);
-        Out* const dense = direct ? &result[0] : scratch.data<Out>() + part * length;
-        sort(line_at<T>(x, from), dense, buckets);
-        if (direct) return;
-        for (int64_t i = 0; i < result.length; ++i) result[i] = dense[i];
+      const auto [first, count] = parts == 1 ? Range{0, x.length} : piece(x.length, parts, part);
+      for (int64_t i = first; i < first + count; ++i) {
+        const int64_t position = packing.position(keys[i]);
+        std::memcpy(keys + i, &position, sizeof position);
+      }
+    });
+  }
+
+  Line<T> x;
+  Packing packing;
+};
+
+// Threads take whole lines if there are enough, and otherwise share each. Short lines go through a
+// network several at a time. A line of the result that is not contiguous is made in scratch.
+template <class Job>
+class SortCommand final : public Command {
+ public:
+  SortCommand(Frame& f, Array x, Array out)
+      : x_(std::move(x)), out_(std::move(out)), lines_(x_, out_), length_(x_.shape().back()) {
+    const int shares = thread_count() == 1 ? 1 : parts_for(cost(), int64_t{4} * thread_count());
+    if (lines_.count() < thread_count() && length_ >= least_shared_line) {
+      buckets_ = std::max(2, shares / 2);
+    } else {
+      parts_ = static_cast<int>(std::min<int64_t>(shares, lines_.count()));
+    }
+    if (length_ <= Network::longest && lines_.count() >= parts_ * lanes) network_.emplace(length_);
+    if (out_.strides().back() != sizeof(Key)) scratch_ = f.scratch(out_.dtype(), {parts_, length_});
+  }
+
+  double cost() const override { return 5 * static_cast<double>(x_.size()); }
+
+  void run() noexcept override {
+    parallel_for(parts_, [this](int part) {
+      if (network_) return sort_together(part);
+      lines_.for_each(piece(lines_.count(), parts_, part), [&](int64_t from, int64_t to) {
+        const Job job(line_at<T>(x_, from), buckets_);
+        fill_sorted(keys_for(part, to), length_, buckets_, job);
+        finish(job, part, to);
       });
     });
-  });
-}
+  }
+
+ private:
+  using T = typename Job::Element;
+  using Key = typename Job::Key;
+  static constexpr int64_t lanes = Network::row_bytes / sizeof(Key);
+
+  Key* keys_for(int part, int64_t to) const {
+    return scratch_ ? scratch_.data<Key>() + part * length_ : &at<Key>(out_.data(), to);
+  }
+
+  void finish(const Job& job, int part, int64_t to) const {
+    Key* const keys = keys_for(part, to);
+    job.finish(keys, buckets_);
+    if (!scratch_) return;
+    const Line<Key> result = line_at<Key>(out_, to);
+    for (int64_t i = 0; i < result.length; ++i) std::memcpy(&result[i], keys + i, sizeof(Key));
+  }
+
+  void sort_together(int part) const {
+    alignas(Network::row_bytes) std::array<Key, Network::longest * lanes> table;
+    std::array<std::optional<Job>, lanes> jobs;
+    std::array<int64_t, lanes> places{};
+    const int64_t length = length_;
+    std::fill_n(table.begin(), length * lanes, Key{});
+    int64_t filled = 0;
+    const auto flush = [&] {
+      network_->sort(dtype_of<Key>, table.data());
+      for (int64_t lane = 0; lane < filled; ++lane) {
+        Key* const keys = keys_for(part, places[lane]);
+        for (int64_t i = 0; i < length; ++i) keys[i] = table[i * lanes + lane];
+        finish(*jobs[lane], part, places[lane]);
+      }
+      filled = 0;
+    };
+    lines_.for_each(piece(lines_.count(), parts_, part), [&](int64_t from, int64_t to) {
+      const Job job = jobs[filled].emplace(line_at<T>(x_, from), 1);
+      Key* const column = table.data() + filled;
+      for (int64_t i = 0; i < length; ++i) column[i * lanes] = job(i);
+      places[filled] = to;
+      if (++filled == lanes) flush();
+    });
+    if (filled > 0) flush();
+  }
+
+  Array x_, out_, scratch_;
+  Lines lines_;
+  int64_t length_;
+  int parts_ = 1;
+  int buckets_ = 1;
+  std::optional<Network> network_;
+};
 
 }  // namespace
 
 void CpuDevice::sort(Frame& f, const Array& x, const Array& out) const {
-  visit_sortable(x.dtype(), [&]<class T>(T) { record_lines(f, x, out, sort_line<T>); });
+  if (x.size() == 0) return;
+  visit_sortable(x.dtype(), [&]<class T>(T) { f.record<SortCommand<SortJob<T>>>(f, x, out); });
 }
 
 void CpuDevice::argsort(Frame& f, const Array& x, const Array& out) const {
-  visit_sortable(x.dtype(), [&]<class T>(T) { record_lines(f, x, out, argsort_line<T>); });
+  if (x.size() == 0) return;
+  visit_sortable(x.dtype(), [&]<class T>(T) { f.record<SortCommand<ArgsortJob<T>>>(f, x, out); });
 }
 
 }  // namespace gnomon::cpu

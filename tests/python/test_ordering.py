@@ -7,6 +7,10 @@ import sys
 
 import numpy as np
 import pytest
+from numpy.exceptions import AxisError
+
+import gnomon
+import gnomon.tensor as T
 from helpers import (
     DTYPES,
     LAYOUTS,
@@ -20,10 +24,6 @@ from helpers import (
     quietly,
     symbol,
 )
-from numpy.exceptions import AxisError
-
-import gnomon
-import gnomon.tensor as T
 
 EVERY_DTYPE = sorted({*DTYPES, "float16"})
 SHAPES = [(0,), (1,), (5, 1), (0, 3), (3, 0), (7, 300), (300, 70), (3, 37, 5)]
@@ -343,3 +343,37 @@ def test_results_do_not_depend_on_threads_or_instruction_set(threads):
         env=os.environ | settings | {"PYTHONPATH": os.path.dirname(__file__)},
         check=True,
     )
+
+
+@pytest.mark.parametrize("dtype", ["int16", "uint64", "float32", "float64"])
+def test_many_short_lines_of_any_length(dtype):
+    f = compile_for(lambda x: [T.sort(x), T.argsort(x)], sample((1, 1), dtype))
+    for length in [*range(1, 40), 127, 129, 1000, 1024, 1025]:
+        x = sample((141, length), dtype)
+        values, positions = f(x)
+        assert_same(values, np.sort(x, kind="stable"))
+        assert_same(positions, np.argsort(x, kind="stable"))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+def test_transposed_copies(dtype):
+    for shape in [(64, 64), (65, 1031), (1031, 259), (70, 3, 67)]:
+        x = sample(shape, dtype)
+        orders = list(itertools.permutations(range(x.ndim)))
+        same(lambda m, x, orders=orders: [m.transpose(x, order) for order in orders], x)
+        same(lambda _, x: [x[::-1].T, x[1:, ..., 1:].T], x)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float64"])
+@pytest.mark.parametrize("item", [(), (2,), (4,), (3, 5)])
+def test_long_gathers_check_every_index(dtype, item):
+    x = sample((200, *item), dtype)[::-2]
+    indices = np.random.default_rng(0).integers(-100, 100, 50_000)
+    f = compile_for(lambda x, i: x[i], x, indices)
+    assert_same(f(x, indices), x[indices])
+    for bad in [100, -101, 2**63 - 1, -(2**63)]:
+        indices[-1] = bad
+        with pytest.raises(IndexError, match=f"index {bad} "):
+            f(x, indices)
+    with pytest.raises(IndexError, match="extent 0"):
+        f(x[:0], indices)
