@@ -107,7 +107,7 @@ GEMM_FORMS = {
     "product_first": lambda z, a, b, c: a.dot(b) - z,
     "difference": lambda z, a, b, c: z - 0.5 * a.dot(b),
     "both_scaled": lambda z, a, b, c: c * z + a.dot(b) * 3,
-    "divided": lambda z, a, b, c: z / c - a.dot(b) / c,
+    "divided": lambda z, a, b, c: z / 3 - a.dot(b) / 7,
     "transposed": lambda z, a, b, c: z + c * (2 * b.T.dot(a.T)).T,
 }
 

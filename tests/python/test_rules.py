@@ -71,7 +71,7 @@ CASES = {
     "log_softmax": lambda m, x: m.log(softmax(m, x)),
     "log_sum_exp": lambda m, x: m.log(m.exp(x).sum(0)),
     "log_before_selection": lambda m, x: m.log(softmax(m, x)[[0, 2], [1, 1]]),
-    "small_power": lambda m, x: x**-5,
+    "small_power": lambda m, x: x**-3,
     "over_power_of_two": lambda m, x: x / 8,
     "gemm": lambda m, x: x - 2 * m.dot(x, x.T),
     "fuse_elementwise": lambda m, x: m.sin(x) * x + 2,
