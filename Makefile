@@ -32,7 +32,7 @@ lint: build
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	clang-format-19 --dry-run --Werror $(CXX_FILES)
-	run-clang-tidy-19 -quiet -p $(BUILD) -j $$(nproc)
+	run-clang-tidy-22 -quiet -p $(BUILD) -j $$(nproc)
 
 format: $(VENV)/ready
 	tools/install_packages lint

@@ -13,7 +13,7 @@ void Device::copy(Frame& f, const Array& from, const Array& to) const {
 
 Array Device::reshape(Frame& f, const Array& x, const Dims& shape) const {
   if (const auto view = x.reshaped(shape)) return *view;
-  return reshape(f, pack(f, x), shape);
+  return pack(f, x).reshaped(shape).value();
 }
 
 Array Device::pack(Frame& f, const Array& x) const {

@@ -13,7 +13,7 @@ const Var* bound_to(const Var& wildcard, const Bindings& bindings) {
   return found == bindings.end() ? nullptr : &found->second;
 }
 
-// NOLINTBEGIN(misc-no-recursion): these go only as deep as the pattern, whatever the graph.
+// These recurse, but only as deep as the pattern, whatever the graph.
 bool match(const Var& pattern, const Var& x, Bindings& bindings) {
   if (pattern.made_by<Input>()) {
     if (const Var* earlier = bound_to(pattern, bindings)) return *earlier == x;
@@ -49,7 +49,6 @@ Var instantiate(const Var& pattern, const Bindings& bindings) {
     operands.push_back(instantiate(operand, bindings));
   return elemwise(*pattern.made_by<Elemwise>()->fn(), std::move(operands));
 }
-// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

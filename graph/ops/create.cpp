@@ -165,7 +165,7 @@ Vars Fill::pullback(Inputs in, Inputs /*out*/, Inputs g) const {
 Vars Fill::expand(Inputs in) const { return {broadcast_to(in[0], dims(in[1]))}; }
 
 Var broadcast_to(const Var& value, Inputs extents) {
-  const Var padded = pad_left(astype(value, value.dtype()), static_cast<int>(extents.size()));
+  Var padded = pad_left(astype(value, value.dtype()), static_cast<int>(extents.size()));
   if (padded.rank() == 0) return padded;
   return make<Alloc>(chain({padded}, as_integers("a shape", extents)));
 }

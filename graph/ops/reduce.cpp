@@ -21,7 +21,7 @@ Var count_along(const Var& x, const Dims& axes) {
 
 // Moves `axes` to the end, and joins them into one.
 Var gather_axes(const Var& x, const Dims& axes) {
-  const Var moved = dimshuffle(x, axes_last(axes, x.rank()));
+  Var moved = dimshuffle(x, axes_last(axes, x.rank()));
   if (axes.size() == 1) return moved;
   Vars extents = dims(moved);
   extents.resize(x.rank() - axes.size());

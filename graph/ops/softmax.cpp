@@ -51,7 +51,7 @@ Var softmax(const Var& x, const Axes& axes) { return in_form(Softmax::Form::plai
 Var log_softmax(const Var& x, const Axes& axes) { return in_form(Softmax::Form::log, x, axes); }
 
 Var logsumexp(const Var& x, const Axes& axes, bool keepdims) {
-  const Var kept = in_form(Softmax::Form::log_sum, x, axes);
+  Var kept = in_form(Softmax::Form::log_sum, x, axes);
   if (keepdims) return kept;
   return dimshuffle(kept, Dims::range(0, x.rank()).without(resolve_axes(axes, x.rank())));
 }
