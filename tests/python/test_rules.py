@@ -74,7 +74,7 @@ CASES = {
     "log_abs_det": lambda m, x: m.log(abs(m.linalg.det(x))),
     "inverse_to_solve": lambda m, x: m.linalg.inv(x) @ x[0],
     "drop_unused_vectors": lambda m, x: m.linalg.eigvalsh(x),
-    "small_power": lambda m, x: x**-5,
+    "small_power": lambda m, x: x**-3,
     "over_power_of_two": lambda m, x: x / 8,
     "gemm": lambda m, x: x - 2 * m.dot(x, x.T),
     "fuse_elementwise": lambda m, x: m.sin(x) * x + 2,
