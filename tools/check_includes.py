@@ -16,7 +16,7 @@ LAYERS: dict[str, set[str]] = {
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 # These are slow to compile, and a program that uses gnomon must not need them.
-THIRD_PARTY = re.compile(r"(llvm|llvm-c|boost|pybind11)/|(sleef|cblas)\w*\.h")
+THIRD_PARTY = re.compile(r"(llvm|llvm-c|boost|pybind11|Eigen|hwy)/|(sleef|cblas|lapack)\w*\.h")
 
 
 def fault(target: str, quoted: bool, in_header: bool, allowed: set[str]) -> str | None:

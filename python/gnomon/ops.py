@@ -1,4 +1,7 @@
-"""The classes of the ops that a graph's nodes hold, for `isinstance` on `node.op`."""
+"""The classes of the ops that a graph's nodes hold, for `isinstance` on `node.op`.
+
+An op that only serves others has a class of its own name too, but that is not listed here.
+"""
 
 from __future__ import annotations
 
@@ -153,3 +156,63 @@ class SpecifyShape(Op):
 
 class DeepCopyOp(Op):
     """A copy that gives a result memory of its own."""
+
+
+class Require(Op):
+    """A check of a condition at run time."""
+
+
+class Prefix(Op):
+    """A running sum or product along an axis."""
+
+
+class Sort(Op):
+    """The elements in ascending order along an axis."""
+
+
+class ArgSort(Op):
+    """The positions that sort an axis, stably."""
+
+
+class SearchSorted(Op):
+    """Where values would go in a sorted vector."""
+
+
+class Nonzero(Op):
+    """The positions of the true elements of a vector."""
+
+
+class SetView(Op):
+    """A tensor with values written through a chain of slices, transposes and reshapes."""
+
+
+class Random(Op):
+    """Random variates, as a pure function of a stream's state."""
+
+
+class LU(Op):
+    """Triangular factors, which determinants, inverses and solves of one matrix share."""
+
+
+class SolveTriangular(Op):
+    """The solution of a triangular system."""
+
+
+class Cholesky(Op):
+    """The lower Cholesky factor."""
+
+
+class QR(Op):
+    """The triangular factor, and then the orthogonal one."""
+
+
+class Eigh(Op):
+    """The eigenvalues and eigenvectors of a symmetric matrix."""
+
+
+class SVD(Op):
+    """The singular values, and then the left and right vectors."""
+
+
+class Expm(Op):
+    """The matrix exponential."""

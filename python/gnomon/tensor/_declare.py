@@ -63,6 +63,11 @@ __all__ = [
 
 
 class _Declarer:
+    """Declare an input, by default of `config.floatX`. A prefix, as in `dmatrix`, fixes the dtype.
+
+    b, w, i and l are int8 to int64, and f and d are float32 and float64.
+    """
+
     def __init__(self, *shape: int | None) -> None:
         self._shape = shape
 
