@@ -9,12 +9,13 @@ import operator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.special
 
 import gnomon
 import gnomon.tensor as T
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-DTYPES = ["bool", *INTEGERS, *["float32", "float64"] * 6]
+DTYPES = ["bool", *INTEGERS, "float16", *["float32", "float64"] * 6]
 EXTENTS = [0, 1, 2, 2, 3, 3, 3, 5, 5, 17, 37, 300]
 LARGEST = 20_000
 
@@ -192,7 +193,7 @@ class RandomProgram:
             with np.errstate(all="ignore"):
                 symbol, array, error = step(*args)
             array = np.asarray(array)
-            require(array.dtype != "float16" and array.size <= LARGEST and array.ndim <= 4)
+            require(array.size <= LARGEST and array.ndim <= 4)
             value = Value(symbol, array, error)
             require(not value.is_float or (value.size < 1e6 and error < 1e-2))
         except Unsuitable:
@@ -304,12 +305,33 @@ class RandomProgram:
         axis = self.choose([None, *range(a.array.ndim)])
         return getattr(a.symbol, name)(axis), getattr(a.array, name)(axis), 0
 
+    def step_order(self):
+        a, name = self.pick(), self.choose(["sort", "cumsum"])
+        require(a.array.ndim and a.array.dtype != "float16")
+        axis = int(self.rng.integers(a.array.ndim))
+        array, error = getattr(np, name)(a.array, axis), a.error
+        if name == "cumsum" and error:
+            error = a.array.shape[axis] * (error + rounding(array))
+        return getattr(T, name)(a.symbol, axis), array, error
+
+    def step_mask(self):
+        a = self.pick()
+        require(a.error == 0)
+        return a.symbol[a.symbol > 0], a.array[a.array > 0], 0
+
+    def step_set_view(self, a=None):
+        a = a or self.pick()
+        require(a.array.ndim)
+        array, step = a.array.copy(), self.choose([1, 2, -1])
+        b = self.partner(array.T[1::step].shape, array.dtype)
+        array.T[1::step] = b.array
+        return T.set_view(a.symbol, a.symbol.T[1::step], b.symbol), array, max(a.error, b.error)
+
     def step_softmax(self):
         a = self.pick()
         require(a.is_float and a.array.ndim and a.array.size and a.size < 30)
         axis = int(self.rng.integers(a.array.ndim))
-        wide = a.array.astype("float64")
-        logs = wide - np.logaddexp.reduce(wide, axis, keepdims=True)
+        logs = scipy.special.log_softmax(a.array.astype(np.longdouble), axis)
         symbol, error = (
             T.nnet.softmax(a.symbol, axis),
             2 * a.error + rounding(a.array, 4 * a.size + 8),
@@ -445,7 +467,7 @@ class RandomProgram:
     def update_for(self, variable):
         """A value of the variable's type: usually one made from it, as a training step's is."""
         for _ in range(6):
-            step = self.choose([self.step_continuous, self.step_gemm, self.step_write, None])
+            step = self.choose([self.step_continuous, self.step_gemm, self.step_write, self.step_set_view, None])
             value = self.attempt(step, variable) if step else self.choose(self.values + self.state)
             if value and (value.symbol.dtype, value.symbol.broadcastable) == (
                 variable.symbol.dtype,

@@ -48,6 +48,10 @@ def test_the_quotient_of_integers_is_floatx(theano):
     assert_array_equal((n / 2).eval({n: 3}), np.float32(1.5), strict=True)
 
 
+def test_a_real_function_of_small_integers_is_float32(theano):
+    assert theano.tensor.sqrt(theano.tensor.bvector()).dtype == "float32"
+
+
 def test_a_result_follows_theano_if_any_operand_does_and_only_then(theano):
     old, new = theano.tensor.fvector(), T.fvector()
     made = [theano.tensor.zeros(2, "float32"), theano.tensor.vector(dtype="float32")]

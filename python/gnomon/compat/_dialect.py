@@ -29,6 +29,13 @@ class TheanoDialect(Dialect):
     def tensor_type(self, dtype: str, shape: Sequence[int | None]) -> TensorType:
         return TensorType(dtype, shape=shape)
 
+    def elemwise(self, name: str, operands: list[_core.Var]) -> _core.Var:
+        """A real function of small integers is float32, where NumPy's is float16."""
+        result = _core.elemwise(name, operands)
+        if result.dtype != "float16" or any(x.dtype == "float16" for x in operands):
+            return result
+        return _core.elemwise(name, [_core.astype(x, "float32") for x in operands])
+
     def operand(self, number: float) -> _core.Var:
         return to_handle(np.asarray(number, narrowest_dtype(number)))
 

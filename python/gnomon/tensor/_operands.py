@@ -32,6 +32,9 @@ class Dialect:
     def tensor_type(self, dtype: str, shape: Sequence[int | None]) -> _type.TensorType:
         return _type.TensorType(dtype, shape=shape)
 
+    def elemwise(self, name: str, operands: list[_core.Var]) -> _core.Var:
+        return _core.elemwise(name, operands)
+
     def operand(self, number: float) -> _core.Var:
         """A weak constant, which takes the dtype of what it meets."""
         # An integer beyond 64 bits can only be meant as a float.

@@ -33,7 +33,7 @@ _Binary = Callable[["TensorVariable", TensorLike], "TensorVariable"]
 def elemwise(name: str, *operands: TensorLike) -> TensorVariable:
     """Apply the scalar function of this name."""
     dialect = dialect_of(operands)
-    return result(_core.elemwise(name, [to_handle(x, dialect, True) for x in operands]), operands)
+    return result(dialect.elemwise(name, [to_handle(x, dialect, True) for x in operands]), operands)
 
 
 def _operator(name: str) -> _Binary:
