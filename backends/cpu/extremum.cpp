@@ -44,9 +44,8 @@ struct Search {
   static constexpr int64_t lanes = Simd<T, Bytes>::lanes;
   static constexpr int64_t group = 4 * lanes;
 
-  // The elements, among some groups of a contiguous line, that hold their first extremum. That is
-  // one group, unless there may be a NaN.
-  static Range narrow(const T* x, int64_t groups) {
+  // The first extremum of some groups of a contiguous line, or nothing if there may be a NaN.
+  static std::optional<int64_t> narrow(const T* x, int64_t groups) {
     const Vector* next = reinterpret_cast<const Vector*>(x);
     Vector best = next[0];
     Places found{}, now{}, suspect{};
@@ -62,13 +61,16 @@ struct Search {
         suspect |= total != total;  // NOLINT(misc-redundant-expression): the test for NaN.
       }
     }
-    int64_t winner = 0;
+    // Which lane wins is anyone's guess, so it is found without branches.
+    T top = best[0];
+    int64_t first = groups - 1;
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      if (suspect[lane] != 0) return {0, groups * group};
-      const bool ties_earlier = best[lane] == best[winner] && found[lane] < found[winner];
-      if (ties_earlier || beats<Greatest, T>(best[lane], best[winner])) winner = lane;
+      if (suspect[lane] != 0) return {};
+      top = Greatest ? std::max<T>(top, best[lane]) : std::min<T>(top, best[lane]);
     }
-    return {found[winner] * group, group};
+    const Places firsts = best == top ? found : now;
+    for (int64_t lane = 0; lane < lanes; ++lane) first = std::min<int64_t>(first, firsts[lane]);
+    return std::find(x + first * group, x + (first + 1) * group - 1, top) - x;
   }
 
   static int64_t along(Line<T> x) {
@@ -76,8 +78,11 @@ struct Search {
     int64_t done = 0;
     while (x.stride == sizeof(T) && x.length - done >= 2 * group) {
       const int64_t groups = std::min((x.length - done) / group, max_steps<T>);
-      const auto [start, count] = narrow(&x[done], groups);
-      leader = scan<Greatest>(x, done + start, done + start + count, leader);
+      if (const auto rival = narrow(&x[done], groups)) {
+        if (beats<Greatest>(x[done + *rival], x[leader])) leader = done + *rival;
+      } else {
+        leader = scan<Greatest>(x, done, done + groups * group, leader);
+      }
       done += groups * group;
     }
     return scan<Greatest>(x, done, x.length, leader);

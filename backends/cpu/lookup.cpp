@@ -78,16 +78,30 @@ class LookupCommand final : public Command {
     return static_cast<double>(offsets_.size()) + 0.2 * static_cast<double>(other_.size());
   }
 
+  // Threads share indices that are vectors. The first fault is raised, whichever thread finds it.
   void prepare() override {
+    const bool flat =
+        std::ranges::all_of(lookup_.indices, [](const Array& a) { return a.rank() == 1; });
+    const int parts =
+        flat ? parts_for(0.25 * static_cast<double>(offsets_.size()), offsets_.size()) : 1;
     for (int axis = 0; axis < std::ssize(lookup_.indices); ++axis) {
-      visit(lookup_.indices[axis].dtype(), [&]<class Index>(Index) {
-        if constexpr (std::is_integral_v<Index> && !std::is_same_v<Index, bool>) {
-          (axis == 0 ? locate<Index, true> : locate<Index, false>)(lookup_.indices[axis],
-                                                                   x_.extent(axis), x_.stride(axis),
-                                                                   lookup_.label,
-                                                                   offsets_.data<int64_t>());
+      const Array& indices = lookup_.indices[axis];
+      if (parts == 1) {
+        add_offsets(axis, indices, 0);
+        continue;
+      }
+      std::array<std::exception_ptr, max_threads> faults;
+      parallel_for(parts, [&](int part) {
+        const auto [first, count] = piece(offsets_.size(), parts, part);
+        try {
+          add_offsets(axis, indices.sliced(0, first, count), first);
+        } catch (...) {
+          faults[part] = std::current_exception();
         }
       });
+      for (const std::exception_ptr& fault : faults) {
+        if (fault) std::rethrow_exception(fault);
+      }
     }
   }
 
@@ -105,6 +119,16 @@ class LookupCommand final : public Command {
   }
 
  private:
+  void add_offsets(int axis, const Array& indices, int64_t first) const {
+    visit(indices.dtype(), [&]<class Index>(Index) {
+      if constexpr (std::is_integral_v<Index> && !std::is_same_v<Index, bool>) {
+        const auto add = axis == 0 ? locate<Index, true> : locate<Index, false>;
+        add(indices, x_.extent(axis), x_.stride(axis), lookup_.label,
+            offsets_.data<int64_t>() + first);
+      }
+    });
+  }
+
   // Calls `pair` with each selected element of `x`, and its partner.
   template <class T, class Pair>
   void walk(Range range, Pair pair) const {
@@ -117,8 +141,10 @@ class LookupCommand final : public Command {
       std::byte* const x = x_.data() + runs_.starts[r];
       std::byte* const other = other_.data() + range.start * step + r * other_.stride(1);
       if (length == 1) {
-        for (int64_t i = 0; i < range.count; ++i)
+        for (int64_t i = 0; i < range.count; ++i) {
+          __builtin_prefetch(x + offsets[std::min(i + 32, range.count - 1)]);
           pair(at<T>(x, offsets[i]), at<T>(other, i * step));
+        }
       } else if (x_stride == sizeof(T) && stride == sizeof(T)) {
         for (int64_t i = 0; i < range.count; ++i) {
           T* const mine = &at<T>(x, offsets[i]);

@@ -10,16 +10,25 @@ namespace {
 
 using Exchanges = std::span<const Network::Exchange>;
 
+// Exchanges are read in groups, since a processor may hold back a read until it knows where earlier
+// writes go.
+constexpr size_t group = 4;
+
 template <class T, int Bytes>
 void exchange_rows(Exchanges exchanges, std::byte* table) {
   using Vector = typename Simd<T, Bytes>::Vector;
-  for (const auto [low, high] : exchanges) {
-    for (int part = 0; part < Network::row_bytes; part += Bytes) {
-      Vector* const first = reinterpret_cast<Vector*>(table + low + part);
-      Vector* const second = reinterpret_cast<Vector*>(table + high + part);
-      const Vector a = *first, b = *second;
-      *first = a < b ? a : b;
-      *second = a > b ? a : b;
+  for (size_t i = 0; i < exchanges.size(); i += group) {
+    const std::array next{exchanges[i], exchanges[i + 1], exchanges[i + 2], exchanges[i + 3]};
+#pragma GCC unroll 4
+    for (const auto [low, high] : next) {
+#pragma GCC unroll 2
+      for (int part = 0; part < Network::row_bytes; part += Bytes) {
+        Vector* const first = reinterpret_cast<Vector*>(table + low + part);
+        Vector* const second = reinterpret_cast<Vector*>(table + high + part);
+        const Vector a = *first, b = *second;
+        *first = a < b ? a : b;
+        *second = a > b ? a : b;
+      }
     }
   }
 }
@@ -45,6 +54,7 @@ Network::Network(int64_t length) {
       }
     }
   }
+  exchanges_.resize((exchanges_.size() + group - 1) / group * group);  // Row 0 with itself.
 }
 
 void Network::sort(DType dtype, void* table) const {

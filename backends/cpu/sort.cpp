@@ -39,6 +39,8 @@ class Splitters {
     for (int k = 0; k < buckets; ++k) least_[k] = sample[k * samples / buckets];
   }
 
+  Key median() const { return least_[buckets_ / 2]; }
+
   int bucket(Key key) const {
     int found = 0;
     for (int step = buckets_ / 2; step > 0; step /= 2)
@@ -51,15 +53,12 @@ class Splitters {
   std::array<Key, max_threads> least_{};
 };
 
-// Fills `keys` with `key_at` of each position, in ascending order. For several threads, the keys
-// are first dealt into buckets, a power of two of them, which are then sorted apart.
+using Counts = std::array<int64_t, max_threads>;
+
+// Both write the keys bucket by bucket, and give where each bucket starts. Another thread may
+// change the line between their two passes, so neither trusts its counts to keep it within bounds.
 template <class Key, class KeyAt>
-void fill_sorted(Key* keys, int64_t length, int buckets, KeyAt key_at) {
-  if (buckets == 1) {
-    for (int64_t i = 0; i < length; ++i) keys[i] = key_at(i);
-    return sort_keys(keys, length);
-  }
-  using Counts = std::array<int64_t, max_threads>;
+Counts deal(Key* keys, int64_t length, int buckets, KeyAt key_at) {
   const Splitters<Key> splitters(buckets, length, key_at);
   std::array<Counts, max_threads> starts;
   parallel_for(buckets, [&, key_at](int part) {
@@ -74,15 +73,65 @@ void fill_sorted(Key* keys, int64_t length, int buckets, KeyAt key_at) {
   }
   parallel_for(buckets, [&, key_at](int part) {
     const auto [first, count] = piece(length, buckets, part);
-    const int64_t last = length - 1;  // Another thread may have changed the line since the count.
+    const int64_t last = length - 1;
     Counts next = starts[part];
     for (int64_t i = first; i < first + count; ++i) {
       const Key key = key_at(i);
       keys[std::min(next[splitters.bucket(key)]++, last)] = key;
     }
   });
+  return starts[0];
+}
+
+// Two cursors fit in registers, which makes this several times faster. Keys are read in groups,
+// since a processor may hold back a read until it knows where earlier writes go.
+template <class Key, class KeyAt>
+Counts deal_in_two(Key* keys, int64_t length, KeyAt key_at) {
+  const Key median = Splitters<Key>(2, length, key_at).median();
+  std::array<int64_t, 2> lesser{};
+  parallel_for(2, [&lesser, length, median, key_at](int part) {
+    const auto [first, count] = piece(length, 2, part);
+    int64_t found = 0;
+    for (int64_t i = first; i < first + count; ++i) found += key_at(i) < median;
+    lesser[part] = found;
+  });
+  parallel_for(2, [=](int part) {
+    const auto [first, count] = piece(length, 2, part);
+    const KeyAt own_key_at = key_at;
+    int64_t low = part * lesser[0];
+    int64_t high = lesser[1] + first + (1 - part) * lesser[0];
+    const auto put = [&low, &high, keys, median, last = length - 1](Key key) {
+      const int64_t is_less = key < median;
+      keys[std::min(high + ((low - high) & -is_less), last)] = key;
+      low += is_less;
+      high += 1 - is_less;
+    };
+    constexpr int64_t group = 8;
+    int64_t i = first;
+    for (; i + group <= first + count; i += group) {
+      std::array<Key, group> next;
+#pragma GCC unroll 8
+      for (int64_t k = 0; k < group; ++k) next[k] = own_key_at(i + k);
+#pragma GCC unroll 8
+      for (const Key key : next) put(key);
+    }
+    for (; i < first + count; ++i) put(own_key_at(i));
+  });
+  return {0, lesser[0] + lesser[1]};
+}
+
+// Fills `keys` with `key_at` of each position, in ascending order. For several threads, the keys
+// are first dealt into buckets, a power of two of them, which are then sorted apart.
+template <class Key, class KeyAt>
+void fill_sorted(Key* keys, int64_t length, int buckets, KeyAt key_at) {
+  if (buckets == 1) {
+    for (int64_t i = 0; i < length; ++i) keys[i] = key_at(i);
+    return sort_keys(keys, length);
+  }
+  const Counts starts =
+      buckets == 2 ? deal_in_two(keys, length, key_at) : deal(keys, length, buckets, key_at);
   parallel_for(buckets, [&](int k) {
-    sort_keys(keys + starts[0][k], (k + 1 < buckets ? starts[0][k + 1] : length) - starts[0][k]);
+    sort_keys(keys + starts[k], (k + 1 < buckets ? starts[k + 1] : length) - starts[k]);
   });
 }
 
@@ -262,7 +311,7 @@ class SortCommand final : public Command {
       : x_(std::move(x)), out_(std::move(out)), lines_(x_, out_), length_(x_.shape().back()) {
     const int shares = thread_count() == 1 ? 1 : parts_for(cost(), int64_t{4} * thread_count());
     if (lines_.count() < thread_count() && length_ >= least_shared_line) {
-      buckets_ = std::max(2, shares / 2);
+      buckets_ = thread_count() == 2 ? 2 : std::max(2, shares / 2);
     } else {
       parts_ = static_cast<int>(std::min<int64_t>(shares, lines_.count()));
     }

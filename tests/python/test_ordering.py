@@ -329,13 +329,13 @@ ACROSS_SETTINGS = """
 import numpy as np
 from test_ordering import extrema, normal, running, same, sample, sorts
 
-for x in (sample((2, 70_000), "float64"), sample((600, 100), "int16"), normal(600, 300)):
+for x in (sample((2, 35_001), "float64"), sample((600, 100), "int16"), normal(600, 300)):
     same(lambda m, x: [*sorts(m, x), *extrema(m, x), *m.nonzero(x)], x)
 same(running, normal(100, 1100))
 """
 
 
-@pytest.mark.parametrize("threads", ["1", "5"])
+@pytest.mark.parametrize("threads", ["1", "2", "5"])
 def test_results_do_not_depend_on_threads_or_instruction_set(threads):
     settings = {"GNOMON_NUM_THREADS": threads, "GNOMON_ISA": "baseline"}
     subprocess.run(
@@ -366,9 +366,10 @@ def test_transposed_copies(dtype):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float64"])
 @pytest.mark.parametrize("item", [(), (2,), (4,), (3, 5)])
-def test_long_gathers_check_every_index(dtype, item):
+@pytest.mark.parametrize("step", [1, -1])
+def test_long_gathers_check_every_index(dtype, item, step):
     x = sample((200, *item), dtype)[::-2]
-    indices = np.random.default_rng(0).integers(-100, 100, 50_000)
+    indices = np.random.default_rng(0).integers(-100, 100, 50_000)[::step]
     f = compile_for(lambda x, i: x[i], x, indices)
     assert_same(f(x, indices), x[indices])
     for bad in [100, -101, 2**63 - 1, -(2**63)]:
@@ -377,3 +378,9 @@ def test_long_gathers_check_every_index(dtype, item):
             f(x, indices)
     with pytest.raises(IndexError, match="extent 0"):
         f(x[:0], indices)
+
+
+@pytest.mark.parametrize("expression", [T.argsort, lambda x: T.unique(x, axis=0)])
+def test_the_limit_on_positions_is_reported(expression):
+    with pytest.raises(ValueError, match=r"the limit is 2\*\*30"):
+        evaluate(expression, np.broadcast_to(0.0, (1, 2**30 + 1)))
