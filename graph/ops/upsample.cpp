@@ -15,6 +15,7 @@ namespace gnomon {
 namespace {
 
 constexpr double sharpness = -0.75;  // The free parameter of Keys's cubic kernel.
+constexpr int64_t longest_rounded = 1 << 20;
 constexpr size_t most_joint_runs = 64;
 constexpr int64_t long_row = 8;  // Shorter rows fill no vector.
 
@@ -45,6 +46,25 @@ std::array<double, 4> weights_at(double t, Interpolation mode) {
   return {before, 1 - blend - after, blend - before, after};
 }
 
+// Each phase of a period starts a run, and so does each whole sample by which the taps drift. They
+// drift least at the denominators of the spacing's continued fraction, and the best of those leaves
+// at most about twice the square root of `count` in runs.
+int64_t best_period(double spacing, double count) {
+  const auto runs_at = [&](double period) {
+    return period + count * std::abs(std::remainder(period * spacing, 1.0));
+  };
+  double best = 1;
+  double previous = 0;
+  double period = 1;
+  for (double rest = spacing - std::floor(spacing); rest > 0 && period < runs_at(best);) {
+    const double term = std::floor(1 / rest);
+    rest = 1 / rest - term;
+    previous = std::exchange(period, term * period + previous);
+    if (runs_at(period) < runs_at(best)) best = period;
+  }
+  return static_cast<int64_t>(best);
+}
+
 // `count` outputs, a period apart from `first` on.
 struct Run {
   int64_t first, count;
@@ -62,7 +82,8 @@ class Sampling {
     // In this mode alone, PyTorch leaves an axis as it is unless its extent changes.
     if (method.mode == Interpolation::linear && count() == length) spacing = 1;
     for (int64_t i = 0; i < count(); ++i) places_[i] = place_of(static_cast<double>(i), spacing);
-    choose_period(spacing);
+    period_ = best_period(spacing, static_cast<double>(count()));
+    find_runs();
   }
 
   int axis() const { return axis_; }
@@ -99,10 +120,13 @@ class Sampling {
 
  private:
   double place_of(double i, double spacing) const {
-    // PyTorch rounds this product to float32, which decides the ties.
-    if (method_.mode == Interpolation::nearest)
+    if (method_.mode != Interpolation::nearest)
+      return method_.align_corners ? i * spacing : (i + 0.5) * spacing - 0.5;
+    // PyTorch rounds this product to float32, which decides the ties. On a longer axis that would
+    // skip and repeat samples, so there the product is only raised past its own rounding error.
+    if (std::max(count(), length_) <= longest_rounded)
       return static_cast<float>(i) * static_cast<float>(spacing);
-    return method_.align_corners ? i * spacing : (i + 0.5) * spacing - 0.5;
+    return i * spacing * (1 + 0x1p-50);
   }
 
   // A tap beyond either end reads that end.
@@ -112,39 +136,18 @@ class Sampling {
                                length_ - 1);
   }
 
-  // Gives up once there are `most` runs.
-  std::vector<Run> runs_for(int64_t period, size_t most) const {
+  void find_runs() {
     const auto is_in_step = [&](int64_t i) {
       bool even = true;
-      for (int tap = 0; tap < method_.taps(); ++tap)
-        even = even && source(i, tap) + source(i - 2 * period, tap) == 2 * source(i - period, tap);
+      for (int tap = 0; even && tap < method_.taps(); ++tap)
+        even = source(i, tap) + source(i - 2 * period_, tap) == 2 * source(i - period_, tap);
       return even;
     };
-    std::vector<Run> runs;
-    for (int64_t phase = 0; phase < period; ++phase) {
-      for (int64_t i = phase; i < count() && runs.size() < most; i += period) {
-        if (i == phase || (runs.back().count > 1 && !is_in_step(i))) runs.push_back({i, 0});
-        ++runs.back().count;
+    for (int64_t phase = 0; phase < period_; ++phase) {
+      for (int64_t i = phase; i < count(); i += period_) {
+        if (i == phase || (runs_.back().count > 1 && !is_in_step(i))) runs_.push_back({i, 0});
+        ++runs_.back().count;
       }
-    }
-    return runs;
-  }
-
-  // The denominators of the spacing's continued fraction are the periods at which the taps drift
-  // least. The best of them leaves about the square root of the outputs' number in runs, or fewer.
-  void choose_period(double spacing) {
-    runs_ = runs_for(1, places_.size());
-    double previous = 0;
-    double period = 1;
-    for (double rest = spacing - std::floor(spacing); rest > 0;) {
-      const double term = std::floor(1 / rest);
-      rest = 1 / rest - term;
-      previous = std::exchange(period, term * period + previous);
-      if (period >= static_cast<double>(runs_.size())) break;
-      std::vector<Run> runs = runs_for(static_cast<int64_t>(period), runs_.size());
-      if (runs.size() == runs_.size()) continue;
-      runs_ = std::move(runs);
-      period_ = static_cast<int64_t>(period);
     }
   }
 
@@ -206,13 +209,14 @@ class Resampler {
     return element_count(x.shape().from(each.axis() + 1));
   }
 
-  // One pass over all the axes needs no scratch, but multiplies their taps and their runs.
+  // One pass over all the axes needs no scratch, but multiplies their taps and their runs. That
+  // pays for plain copies of long rows, and for a few taps where the outputs are written in order.
   bool is_better_joined(std::span<const Sampling> axes, const Array& x) const {
     size_t runs = 1;
     for (const Sampling& each : axes) {
       runs *= each.runs().size();
-      if (runs > most_joint_runs || (each.period() > 1 && row_length(each, x) < long_row))
-        return false;
+      if (runs > most_joint_runs) return false;
+      if (each.period() > 1 && (taps_ > 1 || row_length(each, x) < long_row)) return false;
     }
     return taps_ <= 2 && axes.size() <= 3;
   }
@@ -220,15 +224,16 @@ class Resampler {
   // Along an inner axis each run visits every cache line. Two transposes cost less than many runs.
   static bool is_better_turned(const Sampling& each, const Array& x) {
     const int64_t row = row_length(each, x);
-    const bool is_scattered = each.period() > 3 || each.runs().size() > 12 || row > 1;
-    return row < long_row && is_scattered && x.size() / x.extent(each.axis()) >= 2 * long_row;
+    const bool is_scattered = each.period() > 2 || each.runs().size() > 12 || row > 1;
+    return row < long_row && is_scattered &&
+           element_count(x.shape().first(each.axis())) >= 2 * long_row;
   }
 
-  // Scratch of this shape, in which `axis` has the greatest stride.
+  // Scratch of this shape, in which the axes before `axis` have the least strides.
   Array axis_first(const Dims& shape, int axis) {
-    const Array scratch = f_.scratch(working_, Dims{shape[axis]} + shape.without({axis}));
-    return scratch.shuffled(Dims::range(1, axis + 1) + Dims{0} +
-                            Dims::range(axis + 1, shape.size()));
+    const int rest = shape.size() - axis;
+    return f_.scratch(working_, shape.from(axis) + shape.first(axis))
+        .shuffled(Dims::range(rest, shape.size()) + Dims::range(0, rest));
   }
 
   Array turned_copy(const Array& x, int axis) {

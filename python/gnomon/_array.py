@@ -6,7 +6,8 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, SupportsIndex
+from functools import cache
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -108,7 +109,7 @@ class Array:
             return _wrap(self._memory)
         if not np.dtype(dtype).isnative:
             raise TypeError(f"view: {np.dtype(dtype)} is not in this machine's byte order")
-        return _wrap(self._memory.reinterpreted(np.dtype(dtype).name))
+        return _wrap(self._memory.reinterpreted(_name(np.dtype(dtype))))
 
     def copy(self, order: Literal["C", "F"] = "C") -> Array:
         """The same elements in new memory, by rows ('C') or by columns ('F')."""
@@ -167,7 +168,7 @@ class Array:
             operand = _as_operand(value, dtype)
         if ufunc is np.power and dtype.kind == "i" and np.asarray(operand).min(initial=0) < 0:
             raise ValueError("power: an integer cannot be raised to a negative integer")
-        self._memory.update(ufunc.__name__, dtype.name, operand._memory)
+        self._memory.update(ufunc.__name__, _name(dtype), operand._memory)
         return self
 
     def __iadd__(self, value: Any) -> Self:
@@ -266,9 +267,13 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 def adopt(x: NDArray[Any]) -> Array:
     """An Array over the memory of `x`, or over a copy if the core cannot read it where it lies."""
-    dtype = _type.dtype_name(x.dtype)
-    _type.TensorType(dtype, shape=x.shape)  # Refuses too many axes.
-    return _wrap(_core.Strided.of(_type.in_native_layout(x, dtype)))
+    return _wrap(_core.Strided.of(_type.in_native_layout(x, _name(x.dtype))))
+
+
+@cache
+def _name(dtype: np.dtype[Any]) -> str:
+    """NumPy takes longer to name a dtype than a small array takes to update."""
+    return _type.dtype_name(dtype)
 
 
 def _wrap(memory: _core.Strided) -> Array:
@@ -331,7 +336,11 @@ def _spelt_out(items: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Any, ...
 
 
 def _position(item: Any, axis: int, extent: int) -> int:
-    if isinstance(item, bool | np.bool) or not isinstance(item, SupportsIndex) or np.ndim(item):
+    is_numpy = isinstance(item, np.ndarray | np.generic)
+    is_integer = (
+        item.dtype.kind in "iu" and not item.ndim if is_numpy else hasattr(item, "__index__")
+    )
+    if isinstance(item, bool) or not is_integer:
         raise IndexError(
             f"an Array takes integers, slices, None and an ellipsis, not {type(item).__name__}"
         )

@@ -126,6 +126,12 @@ def test_static_extents_stay_static(mode, corners):
     assert_close(y.eval(), reference(image, (2, 1.5), mode, corners))
 
 
+def test_nearest_stays_exact_on_a_long_axis():
+    signal = np.arange(2**20 + 100)[None, None]
+    actual = evaluate(lambda x: T.nnet.upsample(x, 1.5), signal)
+    assert_close(actual, np.arange(signal.size * 3 // 2)[None, None] * 2 // 3)
+
+
 def test_any_layout():
     image = normal(2, 3, 4, 5)
     f = compile_for(lambda x: T.nnet.upsample(x, (1.5, 2), "cubic"), image)
