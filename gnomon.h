@@ -17,6 +17,7 @@
 #include "gnomon/graph/ops/reduce.h"
 #include "gnomon/graph/ops/shape.h"
 #include "gnomon/graph/ops/softmax.h"
+#include "gnomon/graph/ops/upsample.h"
 #include "gnomon/graph/ops/view.h"
 #include "gnomon/linker/function.h"
 #include "gnomon/rewrites/grad.h"

@@ -18,23 +18,14 @@ namespace {
 struct Cotangent {
   Var value;
   Var mask;
+  bool is_part = false;  // It is the pullback of indexing: zeros, with something added to a part.
 };
 
-// Whether `x` is zeros with something added into a part, as the gradient of indexing is.
-bool is_sparse_sum(const Var& x) {
-  const auto* slice = x.made_by<IncSubtensor>();
-  const auto* rows = x.made_by<Scatter>();
-  if (!(slice && slice->write() == Write::add) && !(rows && rows->write() == Write::add))
-    return false;
-  return x.operand(0).made_by<Fill>() && scalar_constant(x.operand(0).operand(0)) == 0;
-}
-
 // Two cotangents of one variable have one shape, so a part can be added straight into the other.
-Var total(const Var& a, const Var& b) {
-  const bool second = is_sparse_sum(b);
-  if (a.dtype() != b.dtype() || !(second || is_sparse_sum(a))) return a + b;
-  const Node& part = *(second ? b : a).node();
-  return {part.with_inputs(chain({second ? a : b}, tail(part.inputs(), 1))), 0};
+Var total(const Cotangent& a, const Cotangent& b) {
+  if (a.value.dtype() != b.value.dtype() || !(a.is_part || b.is_part)) return a.value + b.value;
+  const Node& part = *(b.is_part ? b : a).value.node();
+  return {part.with_inputs(chain({(b.is_part ? a : b).value}, tail(part.inputs(), 1))), 0};
 }
 
 void accumulate(Cotangent& sum, const Cotangent& term) {
@@ -42,7 +33,8 @@ void accumulate(Cotangent& sum, const Cotangent& term) {
     sum = term;
     return;
   }
-  sum.value = total(sum.value, term.value);
+  sum.value = total(sum, term);
+  sum.is_part = false;
   if (sum.mask != term.mask) sum.mask = sum.mask && term.mask ? sum.mask | term.mask : Var();
 }
 
@@ -116,8 +108,10 @@ class Backprop {
   void add(int value, Cotangent term) {
     if (closed_[value]) return;
     const Type type = dag_.var(value).type();
-    if (is_float(type.dtype)) term.value = astype(term.value, type.dtype);
-    term.value = conform(term.value, type);
+    const Var typed =
+        conform(is_float(type.dtype) ? astype(term.value, type.dtype) : term.value, type);
+    term.is_part = term.is_part && typed == term.value;
+    term.value = typed;
     accumulate(sums_[value], term);
   }
 
@@ -139,7 +133,9 @@ class Backprop {
       if (!passes(n, i)) continue;
       matters_[dag_.inputs(n)[i]] = true;
       if (i >= std::ssize(terms) || !terms[i]) continue;
-      Cotangent term{terms[i], Var()};
+      const bool is_part = (node->op().as<Subtensor>() && terms[i].made_by<IncSubtensor>()) ||
+                           (node->op().as<Gather>() && terms[i].made_by<Scatter>());
+      Cotangent term{terms[i], Var(), is_part};
       if (node->op().as<Elemwise>()) {
         term = through_elemwise({node, 0}, i, terms[i], mask);
       } else if (mask && dag_.traits(n).aliasing != Aliasing::none) {

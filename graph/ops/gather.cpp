@@ -94,7 +94,9 @@ void Scatter::run(const Device& device, Frame& f) const {
 Var gather(const Var& x, Inputs indices) { return make<Gather>(chain({x}, indices)); }
 
 Var scatter(Write write, const Var& x, Inputs indices, const Var& values) {
-  return make<Scatter>(chain({x, values}, indices), write);
+  const DType dtype = write == Write::add ? working_dtype(x.dtype()) : x.dtype();
+  return astype(make<Scatter>(chain({astype(x, dtype), astype(values, dtype)}, indices), write),
+                x.dtype());
 }
 
 }  // namespace gnomon

@@ -70,8 +70,8 @@ Var disconnected_grad(const Var& x) { return make<GradientGate>({x}, 0, 0, false
 Var zero_grad(const Var& x) { return make<GradientGate>({x}, 0, 0, true); }
 
 Var grad_clip(const Var& x, double least, double most) {
-  if (!(least <= most))
-    throw ValueError("grad_clip: the bounds ", least, " and ", most, " are not in order");
+  if (!(least <= 0 && 0 <= most))
+    throw ValueError("grad_clip: the bounds ", least, " and ", most, " must have 0 between them");
   return make<GradientGate>({x}, least, most, true);
 }
 

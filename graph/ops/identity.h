@@ -15,7 +15,7 @@ Var disconnected_grad(const Var& x);
 // `x`, with a gradient of zero.
 Var zero_grad(const Var& x);
 
-// `x`, with its gradient limited to a range.
+// `x`, with its gradient limited to a range that holds 0.
 Var grad_clip(const Var& x, double least, double most);
 
 }  // namespace gnomon

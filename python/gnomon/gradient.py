@@ -21,6 +21,7 @@ __all__ = [
     "GradientError",
     "Lop",
     "Rop",
+    "consider_constant",
     "disconnected_grad",
     "grad",
     "grad_clip",
@@ -74,10 +75,7 @@ def grad(
     known = known_grads or {}
     if cost is None and not known:
         raise TypeError("grad: there is neither a cost nor a known gradient")
-    seeds = [
-        (x, tensor.as_tensor_variable(g), True)
-        for x, g in zip(_listed(list(known)), known.values(), strict=True)
-    ]
+    seeds = [(x, _checked(g, x), True) for x, g in _paired(list(known), list(known.values()))]
     for x in _listed([] if cost is None else [cost]):
         seeds.append((x, apply(_core.seed_of, x), False))
     return _like(wrt, _pullback(seeds, wrt, consider_constant, disconnected_inputs))
@@ -91,7 +89,7 @@ def Lop(
     disconnected_inputs: _Policy = "raise",
 ) -> Any:
     """The product of `eval_points`, one for each of `f`, with the Jacobian of `f`: reverse mode."""
-    seeds = [(y, v, False) for y, v in _paired(f, eval_points)]
+    seeds = [(y, _checked(v, y), False) for y, v in _paired(f, eval_points)]
     return _like(wrt, _pullback(seeds, wrt, consider_constant, disconnected_inputs))
 
 
@@ -164,8 +162,13 @@ def zero_grad(x: TensorLike) -> TensorVariable:
     return apply(_core.zero_grad, x)
 
 
+def consider_constant(x: TensorLike) -> TensorVariable:
+    """`zero_grad`, under the name of the argument of `grad` that does the same."""
+    return zero_grad(x)
+
+
 def grad_clip(x: TensorLike, lower_bound: float, upper_bound: float) -> TensorVariable:
-    """`x`, with each element of its gradient limited to the bounds."""
+    """`x`, with each element of its gradient limited to bounds that have 0 between them."""
     return apply(_core.grad_clip, x, float(lower_bound), float(upper_bound))
 
 
@@ -189,6 +192,13 @@ def _paired(variables: _Variables, values: Any) -> list[tuple[TensorVariable, Te
     if not isinstance(items, list | tuple) or len(items) != len(listed):
         raise ValueError(f"expected a list of {len(listed)} values, one for each variable")
     return [(x, tensor.as_tensor_variable(v)) for x, v in zip(listed, items, strict=True)]
+
+
+def _checked(direction: TensorVariable, x: TensorVariable) -> TensorVariable:
+    """`direction`, with an error at the call unless it has the shape of `x`."""
+    if direction.ndim != x.ndim:
+        raise TypeError(f"a {direction.type} cannot be the gradient for {x}, which is a {x.type}")
+    return tensor.full_like(x, direction, direction.dtype)
 
 
 def _cotangent_like(y: TensorVariable) -> TensorVariable:

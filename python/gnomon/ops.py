@@ -216,3 +216,7 @@ class SVD(Op):
 
 class Expm(Op):
     """The matrix exponential."""
+
+
+class Upsample(Op):
+    """Nearest, linear or cubic resampling along some axes, or the transpose of that."""

@@ -19,6 +19,12 @@ def test_sums_means_and_products_do_not_saturate(mode, tier):
     assert_array_equal(results, np.float16([25_000, 1, 6250]), strict=True)
 
 
+def test_the_gradient_of_a_lookup_does_not_saturate():
+    x = half(1)
+    gradient = gnomon.grad(x[np.zeros(5000, int)].sum(), x)
+    assert_array_equal(gradient.eval({x: np.zeros(2, "float16")}), [5000, 0])
+
+
 def test_fused_steps_round_as_separate_ones_do(tier):
     a, b = half(1), half(1)
     x, y = rng.standard_normal((2, 1001)).astype("float16")

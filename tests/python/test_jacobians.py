@@ -59,6 +59,22 @@ def test_a_jacobian_has_the_axes_of_the_expression_and_then_of_the_variable(mode
     assert_array_equal(at(x, X, G.hessian((2 * x).sum(), x), mode), np.zeros((3, 3)))
 
 
+def test_a_cotangent_that_reaches_an_indexed_variable_unchanged_is_kept():
+    x = T.dvector("x")
+    y = x + x * x + x[0]
+    expected = np.diag(1 + 2 * X) + np.array([1, 0, 0])
+    whole, product = at(x, X, [G.jacobian(y, x), G.Rop(y, x, V)])
+    assert_allclose(whole, expected)
+    assert_allclose(product, expected @ V)
+
+
+def test_a_direction_of_the_wrong_length_is_an_error():
+    x = T.dvector("x")
+    for product in (G.Rop(x.sum(), x, V), G.Lop(x + 1, x, V)):
+        with pytest.raises(ValueError, match="shape"):
+            at(x, [1.0, 2.0], product)
+
+
 def test_known_gradients_replace_those_that_would_arrive():
     x = T.dvector("x")
     h = 2 * x
@@ -82,12 +98,13 @@ def test_gates_change_the_gradient_and_not_the_value():
     gated = [G.zero_grad(x), G.disconnected_grad(x), G.grad_clip(x, -1, 0.5)]
     assert_array_equal(at(x, X, gated), [X] * 3)
     assert_array_equal(at(x, X, gnomon.grad(gated[0].sum(), x)), 0)
+    assert_array_equal(at(x, X, gnomon.grad((G.consider_constant(x) * x).sum(), x)), X)
     assert_array_equal(at(x, X, gnomon.grad((gated[1] * x).sum(), x)), X)
     clipped = gnomon.grad((gated[2] * [-3, 0.25, 3]).sum(), x)
     assert_array_equal(at(x, X, clipped), [-1, 0.25, 0.5])
     with pytest.raises(gnomon.DisconnectedInputError):
         gnomon.grad(gated[1].sum(), x)
-    with pytest.raises(ValueError, match="not in order"):
+    with pytest.raises(ValueError, match="0 between"):
         G.grad_clip(x, 1, -1)
 
 
