@@ -55,7 +55,8 @@ template <class Sampler>
     do {
       Source source(blocks, i);
       job.out.set(i, sampler(source));
-    } while (++i < end && (repeated || parameters(i) == current));
+      ++i;
+    } while (i < end && (repeated || parameters(i) == current));
   }
 }
 

@@ -177,9 +177,10 @@ int64_t search_counts(Source& source, double of_zero, Ratio ratio) {
   while (true) {
     double left = source.unit();
     double mass = of_zero;
-    for (int64_t k = 0; mass > 0; mass *= ratio(static_cast<double>(++k))) {
+    for (int64_t k = 0; mass > 0; ++k) {
       if (left < mass) return k;
       left -= mass;
+      mass *= ratio(static_cast<double>(k + 1));
     }
   }
 }

@@ -84,8 +84,9 @@ void CpuDevice::prefix(Frame& f, Monoid monoid, const Array& x, const Array& out
   // Unsigned arithmetic wraps, and gives the same bits.
   const DType dtype = x.dtype() == DType::int64 ? DType::uint64 : x.dtype();
   visit_among<uint64_t, float, double>(dtype, [&]<class T>(T) {
-    if (monoid == Monoid::add) return record_prefix<T>(f, x, out, std::plus{});
-    record_prefix<T>(f, x, out, std::multiplies{});
+    if (monoid == Monoid::add)
+      return record_prefix<T>(f, x, out, [](auto a, auto b) { return a + b; });
+    record_prefix<T>(f, x, out, [](auto a, auto b) { return a * b; });
   });
 }
 
