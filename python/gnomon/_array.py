@@ -27,12 +27,24 @@ class Flags:
     f_contiguous: bool
     writeable: bool
 
+    def __getitem__(self, key: str) -> bool:
+        flags = {
+            ("C", "C_CONTIGUOUS", "CONTIGUOUS"): self.c_contiguous,
+            ("F", "F_CONTIGUOUS", "FORTRAN"): self.f_contiguous,
+            ("W", "WRITEABLE"): self.writeable,
+        }
+        for names, flag in flags.items():
+            if key in names:
+                return flag
+        raise KeyError(f"the flags are C_CONTIGUOUS, F_CONTIGUOUS and WRITEABLE, not {key!r}")
+
 
 class Array:
     """A strided view of memory on a device. `gnomon.array` and `gnomon.from_dlpack` make one.
 
     Basic indexing, `transpose` and `view` give views, as does `reshape` where strides allow.
     Assignment and in-place arithmetic follow NumPy, and read all their operands before they write.
+    Comparisons go element by element, on the host, and give NumPy arrays.
     """
 
     __slots__ = ("__weakref__", "_memory")
@@ -61,6 +73,11 @@ class Array:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements take, not counting gaps between them."""
+        return self.size * self.dtype.itemsize
 
     @property
     def device(self) -> str:
@@ -207,6 +224,27 @@ class Array:
     def __irshift__(self, value: Any) -> Self:
         return self._update(np.right_shift, value)
 
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    def __lt__(self, other: Any) -> Any:
+        return np.asarray(self) < other
+
+    def __le__(self, other: Any) -> Any:
+        return np.asarray(self) <= other
+
+    def __gt__(self, other: Any) -> Any:
+        return np.asarray(self) > other
+
+    def __ge__(self, other: Any) -> Any:
+        return np.asarray(self) >= other
+
+    def __contains__(self, value: object) -> bool:
+        return value in np.asarray(self)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d array has no length")
@@ -223,6 +261,12 @@ class Array:
 
     def __float__(self) -> float:
         return float(np.asarray(self))
+
+    def __index__(self) -> int:
+        return operator.index(np.asarray(self))
+
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if self.ndim else format(np.asarray(self), spec)
 
     def __repr__(self) -> str:
         elements = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
@@ -298,7 +342,10 @@ def _as_operand(value: Any, dtype: np.dtype[Any] | None = None, convert: bool = 
     if dtype is not None and type(value) is int:
         return adopt(np.asarray(value, dtype))  # It may be too long for any integer dtype.
     host = _type.to_array(value)
-    if dtype is not None and (convert or not isinstance(value, np.ndarray)):
+    if dtype is not None and not convert and isinstance(value, np.generic):
+        host = np.empty((), dtype)
+        host[()] = value  # Assignment checks the range, where a conversion would wrap around.
+    elif dtype is not None and (convert or not isinstance(value, np.ndarray)):
         host = np.asarray(value, dtype)
     return adopt(host)
 
@@ -336,9 +383,9 @@ def _spelt_out(items: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Any, ...
 
 
 def _position(item: Any, axis: int, extent: int) -> int:
-    is_numpy = isinstance(item, np.ndarray | np.generic)
+    is_array = isinstance(item, Array | np.ndarray | np.generic)
     is_integer = (
-        item.dtype.kind in "iu" and not item.ndim if is_numpy else hasattr(item, "__index__")
+        item.dtype.kind in "iu" and not item.ndim if is_array else hasattr(item, "__index__")
     )
     if isinstance(item, bool) or not is_integer:
         raise IndexError(

@@ -13,6 +13,8 @@ from gnomon import _core
 from gnomon._shared import SharedVariable
 from gnomon.graph import wrap
 from gnomon.tensor._create import as_tensor_variable
+from gnomon.tensor._elemwise import nextafter
+from gnomon.tensor._extents import along
 from gnomon.tensor._layout import reshape
 from gnomon.tensor._operands import (
     NATIVE,
@@ -74,7 +76,12 @@ class Generator:
         dtype: DTypeLike | None = None,
     ) -> TensorVariable:
         """Uniform floats from `low` up to `high`, with a gradient for both."""
-        return self._draw(self._stream.uniform, [low, high], size, dtype_name(dtype))
+        draws = self._draw(self._stream.uniform, [low, high], size, dtype_name(dtype))
+        if draws.dtype != "float16":
+            return draws
+        # One draw in a few thousand rounds up to `high`.
+        below = nextafter(draws, as_tensor_variable(low).astype("float16"))
+        return elemwise("switch", draws.astype("float64") >= high, below, draws)
 
     def normal(
         self,
@@ -194,7 +201,8 @@ class Generator:
         if weights is None:
             return argsort(self.random([length], "float64"))[:count]
         message = "choice: without replacement, p must have a nonzero entry for each sample"
-        count = require(count, count <= (weights > 0).sum(), message)
+        # On `count`, this check would make the shape depend on the values of `p`.
+        weights = require(weights, count <= (weights > 0).sum(), message)
         times = self.exponential(size=[length], dtype="float64")
         return argsort(elemwise("log", times) - elemwise("log", weights))[:count]
 
@@ -226,7 +234,7 @@ class _Population:
     def at(self, positions: TensorVariable) -> TensorVariable:
         if self._source.ndim == 0:
             return positions
-        return self._source[(slice(None),) * self._axis + (positions,)]
+        return along(self._source, self._axis, positions)
 
 
 def _key(seed: _Seed) -> int:

@@ -238,3 +238,43 @@ def test_a_shared_variable_borrows_an_array():
     gnomon.function([], updates={state: state * 5})()
     same(a, np.array([[1.0, 1], [5, 5]]))
     assert not separate.get_value().any()
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_comparisons_go_by_value(name):
+    compare, x = getattr(operator, name), np.array([[1, 2, 3], [3, 2, 1]])
+    a = gnomon.array(x)
+    for other in (2, 1.5, x[0], [3, 2, 1]):
+        assert_array_equal(compare(a, other), compare(x, other), strict=True)
+        assert_array_equal(compare(other, a), compare(other, x), strict=True)
+    assert_array_equal(compare(a, a[::-1]), compare(x, x[::-1]), strict=True)
+    assert bool(compare(a[0, 0], 1)) == compare(x[0, 0], 1)
+
+
+def test_an_array_answers_python_as_numpys_does():
+    x = np.array([[1, 2, 3], [3, 2, 1]], "int16")
+    questions = [
+        lambda a: (2 in a, 7 in a, "abc"[a[0, 1]], int(a[a[0, 0], 0])),
+        lambda a: (f"{a[0, 1]:.2f} {a[0, 1]:03d} {a[0, 1]}", a.nbytes, a[:, ::2].nbytes),
+        lambda a: [a.T.flags[key] for key in ("C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE", "C")],
+    ]
+    for ask in questions:
+        assert ask(gnomon.array(x)) == ask(x)
+    for a in (x, gnomon.array(x)):
+        for refused in (hash, operator.index, "{:.2f}".format):
+            with pytest.raises(TypeError):
+                refused(a)
+        with pytest.raises(KeyError):
+            a.flags["DENSE"]
+    with pytest.raises(TypeError):
+        operator.index(gnomon.array(1.0))
+
+
+def test_a_numpy_scalar_must_fit_the_dtype():
+    for a in (np.array([1, 2], "int8"), gnomon.array([1, 2], "int8")):
+        with pytest.raises(OverflowError):
+            a[0] = np.int64(300)
+        with pytest.raises(OverflowError):
+            a.fill(np.int64(300))
+        a[1] = np.float64(-7.5)
+        assert_array_equal(a, [1, -7])

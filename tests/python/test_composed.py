@@ -1,9 +1,11 @@
 """The corners of the operations that are composed in Python: dtypes, ranks, types and errors."""
 
+import inspect
 import itertools
 
 import numpy as np
 import pytest
+import scipy.special
 from numpy.exceptions import AxisError
 
 import gnomon
@@ -288,3 +290,73 @@ def test_errors(error, words, expression, declare):
     x.name = "a"
     with pytest.raises(error, match=words):
         gnomon.function([x], expression(x), on_unused_input="ignore")(normal(3, 4))
+
+
+def test_numpys_keywords():
+    def expression(m, a):
+        return [
+            *(m.arange(stop=4), m.arange(stop=5, step=2), m.arange(start=1, stop=3)),
+            *(m.clip(a, a_min=0, a_max=1), np.clip(a, a_min=0, a_max=None), m.clip(a, max=0)),
+            *(m.var(a, correction=1), m.std(a, 0, correction=1), np.amax(a, 1), np.amin(a)),
+            *(m.astype(a, "int8", copy=False), a.astype("float32", copy=False)),
+            *(m.concatenate([a, a > 0], dtype="float32"), m.stack([a > 0], dtype="int8")),
+            *(a.reshape(4, 6, order=order) for order in "CF"),
+            *(f(order) for f in (a.ravel, a.flatten) for order in "CF"),
+        ]
+
+    agree(expression, normal(2, 3, 4), declarations=[symbol])
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda m, a: m.arange(step=2), TypeError),
+        (lambda m, a: m.clip(a, 0, 1, max=2), ValueError),
+        (lambda m, a: m.var(a, ddof=1, correction=1), ValueError),
+        (lambda m, a: m.stack([a], dtype="int64"), TypeError),
+        (lambda m, a: a.reshape(-1, order="K"), ValueError),
+        (lambda m, a: m.vecdot(a, a[:, :1]), ValueError),
+        (lambda m, a: m.linalg.matrix_rank(a, 1, rtol=1), ValueError),
+    ],
+)
+def test_keywords_that_numpy_refuses(call, error):
+    a = normal(2, 3)
+    with pytest.raises(error):
+        call(np, a)
+    with pytest.raises(error):
+        evaluate(lambda x: call(T, x), a)
+
+
+def test_a_first_parameter_has_numpys_name_or_none():
+    for ours, theirs in ((T, np), (T.linalg, np.linalg)):
+        for name in set(ours.__all__) & set(theirs.__all__) - {"arange"}:
+            if inspect.isfunction(f := getattr(ours, name)):
+                first = next(iter(inspect.signature(f).parameters.values()))
+                if first.kind == first.POSITIONAL_OR_KEYWORD:
+                    assert first.name in inspect.signature(getattr(theirs, name)).parameters, name
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16"])
+def test_vecdot_keeps_narrow_dtypes(dtype):
+    a = np.random.default_rng(0).integers(0, 20, (3, 4)).astype(dtype)
+    agree(lambda m, a: [m.vecdot(a, a[0]), np.vecdot(a, a, axis=0)], a)
+
+
+def test_matrix_rank_of_deficient_matrices():
+    def expression(m, a):
+        rank = m.linalg.matrix_rank
+        return [
+            *(rank(a), rank(a, 0.1), rank(a, [0.1, 2, 0]), rank(a, rtol=0.1)),
+            *(rank(a[0], hermitian=True), rank(a > 0)),
+            *(rank(vector) + np.int64(0) for vector in (a[0, 0], a[2, 0])),
+        ]
+
+    a = np.stack([np.diag([5, 1, 0.01]), np.arange(9).reshape(3, 3), np.zeros((3, 3))])
+    agree(expression, a)
+
+
+@pytest.mark.parametrize("name", ["expit", "softmax", "logsumexp"])
+def test_special_functions_of_narrow_integers_give_float64(name):
+    a = np.array([-3, 0, 100], "int8")
+    expected = getattr(scipy.special, name)(a.astype("float64"))
+    assert_close(evaluate(getattr(T.special, name), a), expected)

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import gnomon
 import gnomon.tensor as T
 from helpers import DTYPES, LAYOUTS, assert_same, compile_for, evaluate, normal, symbol
+from operation_table import ROWS, function_named
 
 MODES = st.sampled_from(["FAST_RUN", "FAST_COMPILE"])
 BOUNDS = st.none() | st.integers(-8, 8) | st.sampled_from([-(2**63), 2**63 - 1])
@@ -180,3 +181,23 @@ def test_writing_needs_a_subscript():
         T.set_subtensor(x + 1, 0)
     with pytest.raises(TypeError, match="set_subtensor"):
         x[0] = 1
+
+
+def test_set_drops_leading_axes_of_extent_one():
+    for key, shape in [(0, (1, 3)), ((0, 1), (1, 1)), ([1, 0], (1, 1, 2, 3))]:
+        expected, values = numbered(2, 3), -numbered(*shape)
+        expected[key] = values if shape != (1, 1) else values.item()
+        m = T.dmatrix()
+        assert_same(T.set_subtensor(m[key], values).eval({m: numbered(2, 3)}), expected)
+
+
+def test_the_result_of_a_function_is_not_a_subscript():
+    rng = np.random.default_rng(0)
+    for row in ROWS.values():
+        if row.name in ("split", "array_split", "unique"):  # These give subscripts of the operand.
+            continue
+        inputs = [symbol(np.asarray(x.draw(rng, x.shape))) for x in row.operands]
+        results = row.call(function_named(row.name), *inputs)
+        for y in results if isinstance(results, list | tuple) else [results]:
+            with pytest.raises(TypeError, match="must have the form"):
+                T.set_subtensor(y, 1)

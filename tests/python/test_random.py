@@ -428,3 +428,21 @@ def test_each_member_of_a_batch_gets_what_it_would_alone(make):
     expected = np.array([alone(row) for row in rows])
     assert_close(together(rows), expected)
     assert_same(together(rows[:0]), expected[:0])
+
+
+def test_choice_without_replacement_takes_a_batch_of_probabilities():
+    p, batch = T.dvector(), T.dmatrix()
+    f = gnomon.function([batch], vectorize(default_rng(0).choice(4, 2, False, p), {p: batch}))
+    weights = np.array([[0.5, 0, 0.5, 0], [0, 0.1, 0, 0.9]])
+    assert_same(np.sort(f(weights)), np.nonzero(weights)[1].reshape(2, 2))
+    with pytest.raises(ValueError, match="nonzero entry"):
+        f(np.eye(4))
+
+
+def test_uniform_float16_stays_below_high():
+    rng, high = default_rng(0), T.dscalar()
+    draws = rng.uniform(0, high, COUNT, dtype="float16")
+    assert draws.eval({high: 1}).max() == np.nextafter(np.float16(1), np.float16(0))
+    assert_same(rng.uniform(2, 2, 3, dtype="float16").eval(), np.full(3, 2, "float16"))
+    slope = gnomon.grad(draws.astype("float64").sum() / 1024, high).eval({high: 1})
+    np.testing.assert_allclose(slope, COUNT / 2048, 0.02)

@@ -128,3 +128,14 @@ def test_bad_input_is_refused():
         T.set_view(x, x[0], other)
     with pytest.raises(ValueError, match=r"set_view.*\(2,\).*\(3,\)"):
         gnomon.function([x, v], T.set_view(x, x[0], v))(np.ones((2, 3)), np.ones(2))
+
+
+def test_the_parts_of_a_split_are_views():
+    x, expected = T.dmatrix(), normal(3, 4)
+    given = expected.copy()
+    np.split(expected, 2, 1)[1][...] = 1
+    part = T.split(x, 2, 1)[1]
+    for y in (T.set_view(x, part, 1), T.set_subtensor(part, 1)):
+        assert_array_equal(y.eval({x: given}), expected)
+        with pytest.raises(ValueError, match="equal parts"):
+            y.eval({x: normal(3, 5)})

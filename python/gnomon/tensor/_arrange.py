@@ -23,6 +23,7 @@ from gnomon.tensor._extents import (
     product,
     replaced,
     same,
+    selected,
     to_count,
     to_integer,
     to_integers,
@@ -51,24 +52,26 @@ _MOST_DIFFERENCES = 1_000
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
-def vstack(tensors: Sequence[TensorLike]) -> TensorVariable:
+def vstack(tensors: Sequence[TensorLike], /) -> TensorVariable:
     """Tensors joined along the first axis. A scalar or a vector counts as a row."""
     return concatenate([_with_rank(x, 2) for x in tensors], 0)
 
 
-def hstack(tensors: Sequence[TensorLike]) -> TensorVariable:
+def hstack(tensors: Sequence[TensorLike], /) -> TensorVariable:
     """Tensors joined along the second axis, or scalars and vectors joined end to end."""
     parts = [_with_rank(x, 1) for x in tensors]
     return concatenate(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 
-def split(x: TensorLike, indices_or_sections: Any, axis: SupportsIndex = 0) -> list[TensorVariable]:
+def split(
+    x: TensorLike, /, indices_or_sections: Any, axis: SupportsIndex = 0
+) -> list[TensorVariable]:
     """`x` cut along an axis at these positions, or into so many parts of equal length."""
     return _split("split", as_tensor_variable(x), indices_or_sections, axis)
 
 
 def array_split(
-    x: TensorLike, indices_or_sections: Any, axis: SupportsIndex = 0
+    x: TensorLike, /, indices_or_sections: Any, axis: SupportsIndex = 0
 ) -> list[TensorVariable]:
     """As `split`, but the first parts are one longer where the length does not divide evenly."""
     return _split("array_split", as_tensor_variable(x), indices_or_sections, axis)
@@ -85,19 +88,25 @@ def _split(name: str, x: TensorVariable, how: Any, axis: SupportsIndex) -> list[
         each, spare = divmod(extents(x)[axis], count)
         if name == "split":
             message = f"split: axis {axis} of {label(x)} does not divide into {count} equal parts"
-            x, spare = checked(x, same(spare, 0), message), 0
+            # The check goes on the cuts, so that the parts remain views of `x` itself.
+            if not isinstance(each, int):
+                each = checked(each, same(spare, 0), message)
+            elif not is_exactly(spare, 0):
+                raise ValueError(message)
+            spare = 0
         cuts = [each * i + least(spare, i) for i in range(1, count)]
-    return [along(x, axis, slice(*ends)) for ends in itertools.pairwise([None, *cuts, None])]
+    before = (slice(None),) * axis
+    return [x[*before, slice(*ends)] for ends in itertools.pairwise([None, *cuts, None])]
 
 
-def flip(x: TensorLike, axis: AxisLike = None) -> TensorVariable:
+def flip(x: TensorLike, /, axis: AxisLike = None) -> TensorVariable:
     """`x` reversed along these axes, or along all of them."""
     x = as_tensor_variable(x)
     axes = axes_of("flip", x, axis)
-    return x[tuple(slice(None, None, -1 if i in axes else None) for i in range(x.ndim))]
+    return selected(x, tuple(slice(None, None, -1 if i in axes else None) for i in range(x.ndim)))
 
 
-def roll(x: TensorLike, shift: Any, axis: AxisLike = None) -> TensorVariable:
+def roll(x: TensorLike, /, shift: Any, axis: AxisLike = None) -> TensorVariable:
     """`x` shifted along axes, or as if flattened. What leaves one end enters at the other."""
     x = as_tensor_variable(x)
     if (axes := to_axes(axis)) is None:
@@ -115,7 +124,7 @@ def roll(x: TensorLike, shift: Any, axis: AxisLike = None) -> TensorVariable:
     return x
 
 
-def tile(x: TensorLike, reps: Any) -> TensorVariable:
+def tile(x: TensorLike, /, reps: Any) -> TensorVariable:
     """The whole of `x` repeated so many times along each of the last axes."""
     counts = [to_count(n, "tile: a number of repetitions") for n in _one_or_more(reps)]
     x = _with_rank(x, len(counts))
@@ -124,7 +133,9 @@ def tile(x: TensorLike, reps: Any) -> TensorVariable:
     return x
 
 
-def repeat(x: TensorLike, repeats: TensorLike, axis: SupportsIndex | None = None) -> TensorVariable:
+def repeat(
+    x: TensorLike, /, repeats: TensorLike, axis: SupportsIndex | None = None
+) -> TensorVariable:
     """Each element along an axis, or of the flattened tensor, repeated.
 
     `repeats` is one count for all, or a vector with one for each.
@@ -162,7 +173,7 @@ def _repeated(x: TensorVariable, axis: int, count: Extent, each: bool) -> Tensor
 
 
 def pad(
-    x: TensorLike, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
+    x: TensorLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
 ) -> TensorVariable:
     """`x` extended at both ends of each axis.
 
@@ -221,6 +232,7 @@ def _pairs(name: str, value: Any, x: TensorVariable) -> list[tuple[Any, Any]]:
 
 def diff(
     x: TensorLike,
+    /,
     n: SupportsIndex = 1,
     axis: SupportsIndex = -1,
     prepend: TensorLike | None = None,

@@ -17,6 +17,7 @@ __all__ = [
     "arange",
     "as_tensor_variable",
     "broadcast_to",
+    "concat",
     "concatenate",
     "constant",
     "full",
@@ -46,7 +47,7 @@ def as_tensor_variable(value: TensorLike) -> TensorVariable:
     return result(to_handle(value), value if isinstance(value, list | tuple) else [value])
 
 
-def broadcast_to(x: TensorLike, shape: Any) -> TensorVariable:
+def broadcast_to(x: TensorLike, /, shape: Any) -> TensorVariable:
     """`x` repeated along new leading axes, and along those of its own that broadcast."""
     extents, operands = to_extents(shape)
     return result(_core.broadcast_to(to_handle(x), extents), [x, *operands])
@@ -71,7 +72,7 @@ def ones(shape: Any, dtype: DTypeLike | None = None) -> TensorVariable:
 
 
 def full_like(
-    x: TensorLike, fill_value: TensorLike, dtype: DTypeLike | None = None
+    x: TensorLike, /, fill_value: TensorLike, dtype: DTypeLike | None = None
 ) -> TensorVariable:
     """A value in the shape of `x`, and by default in its dtype."""
     model = to_handle(x)
@@ -80,37 +81,67 @@ def full_like(
     return result(_core.broadcast_like(value, model), [x, fill_value])
 
 
-def zeros_like(x: TensorLike, dtype: DTypeLike | None = None) -> TensorVariable:
+def zeros_like(x: TensorLike, /, dtype: DTypeLike | None = None) -> TensorVariable:
     """Zeros in the shape of `x`, and by default in its dtype."""
     return full_like(x, 0, dtype)
 
 
-def ones_like(x: TensorLike, dtype: DTypeLike | None = None) -> TensorVariable:
+def ones_like(x: TensorLike, /, dtype: DTypeLike | None = None) -> TensorVariable:
     """Ones in the shape of `x`, and by default in its dtype."""
     return full_like(x, 1, dtype)
 
 
 def arange(
-    start: TensorLike,
+    start: TensorLike | None = None,
     stop: TensorLike | None = None,
     step: TensorLike = 1,
     dtype: DTypeLike | None = None,
 ) -> TensorVariable:
     """Evenly spaced numbers, computed in int64 or float64 and then converted to `dtype`."""
-    bounds = (0, start, step) if stop is None else (start, stop, step)
+    if stop is None:
+        start, stop = None, start
+    if stop is None:
+        raise TypeError("arange: a stop is needed")
+    bounds = (0 if start is None else start, stop, step)
     values = _core.arange(*(to_handle(bound, weak=True) for bound in bounds))
     return result(values if dtype is None else _core.astype(values, dtype_name(dtype)), bounds)
 
 
-def concatenate(tensors: Sequence[TensorLike], axis: SupportsIndex | None = 0) -> TensorVariable:
+def concatenate(
+    tensors: Sequence[TensorLike],
+    /,
+    axis: SupportsIndex | None = 0,
+    *,
+    dtype: DTypeLike | None = None,
+) -> TensorVariable:
     """Tensors joined along an axis that they have, or flattened and joined if it is None."""
-    parts = [as_tensor_variable(x) for x in tensors]
+    parts = _parts("concatenate", tensors, dtype)
     if axis is None:
         parts, axis = [x.ravel() for x in parts], 0
     return result(_core.concatenate([x._var for x in parts], to_axis(axis)), parts)
 
 
-def stack(tensors: Sequence[TensorLike], axis: SupportsIndex = 0) -> TensorVariable:
+concat = concatenate
+
+
+def stack(
+    tensors: Sequence[TensorLike], /, axis: SupportsIndex = 0, *, dtype: DTypeLike | None = None
+) -> TensorVariable:
     """Tensors of one shape, joined along a new axis."""
-    parts = [as_tensor_variable(x) for x in tensors]
+    parts = _parts("stack", tensors, dtype)
     return result(_core.stack([x._var for x in parts], to_axis(axis)), parts)
+
+
+def _parts(
+    name: str, tensors: Sequence[TensorLike], dtype: DTypeLike | None
+) -> list[TensorVariable]:
+    parts = [as_tensor_variable(x) for x in tensors]
+    if dtype is None:
+        return parts
+    wanted = dtype_name(dtype)
+    for i, x in enumerate(parts):
+        if not np.can_cast(x.dtype, wanted, "same_kind"):
+            raise TypeError(
+                f"{name}: tensor {i} is of {x.dtype}, which needs astype to be {wanted}"
+            )
+    return [x.astype(wanted) for x in parts]

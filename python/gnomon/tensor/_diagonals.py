@@ -17,6 +17,7 @@ from gnomon.tensor._extents import (
     is_exactly,
     label,
     least,
+    selected,
     to_count,
     to_integer,
 )
@@ -39,7 +40,7 @@ def eye(
 
 
 def diagonal(
-    x: TensorLike, offset: IntegerLike = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
+    x: TensorLike, /, offset: IntegerLike = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
 ) -> TensorVariable:
     """A diagonal of the matrices that two axes form. It becomes the last axis."""
     return _diagonal("diagonal", as_tensor_variable(x), offset, axis1, axis2)
@@ -47,6 +48,7 @@ def diagonal(
 
 def trace(
     x: TensorLike,
+    /,
     offset: IntegerLike = 0,
     axis1: SupportsIndex = 0,
     axis2: SupportsIndex = 1,
@@ -56,7 +58,7 @@ def trace(
     return _diagonal("trace", as_tensor_variable(x), offset, axis1, axis2).sum(-1, dtype)
 
 
-def diag(x: TensorLike, k: IntegerLike = 0) -> TensorVariable:
+def diag(x: TensorLike, /, k: IntegerLike = 0) -> TensorVariable:
     """Diagonal `k` of a matrix, or the square matrix that has a vector there and else zeros."""
     x = as_tensor_variable(x)
     if x.ndim == 2:
@@ -71,12 +73,12 @@ def diag(x: TensorLike, k: IntegerLike = 0) -> TensorVariable:
     return _kept(x, _compared("equal", n, n, offset))
 
 
-def tril(x: TensorLike, k: IntegerLike = 0) -> TensorVariable:
+def tril(x: TensorLike, /, k: IntegerLike = 0) -> TensorVariable:
     """`x` with zeros above diagonal `k` of its last two axes."""
     return _triangle("tril", "greater_equal", as_tensor_variable(x), k)
 
 
-def triu(x: TensorLike, k: IntegerLike = 0) -> TensorVariable:
+def triu(x: TensorLike, /, k: IntegerLike = 0) -> TensorVariable:
     """`x` with zeros below diagonal `k` of its last two axes."""
     return _triangle("triu", "less_equal", as_tensor_variable(x), k)
 
@@ -91,7 +93,7 @@ def _diagonal(
     top, left = greatest(-offset, 0), greatest(offset, 0)
     rows, columns = extents(matrices)[-2:]
     steps = arange(least(rows - top, columns - left))
-    return matrices[..., steps + top, steps + left]
+    return selected(matrices, (..., steps + top, steps + left))
 
 
 def _triangle(name: str, comparison: str, x: TensorVariable, k: IntegerLike) -> TensorVariable:

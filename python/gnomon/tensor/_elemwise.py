@@ -162,9 +162,19 @@ def where(
 
 
 def clip(
-    x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None
+    x: TensorLike,
+    /,
+    a_min: TensorLike | None = None,
+    a_max: TensorLike | None = None,
+    *,
+    min: TensorLike | None = None,
+    max: TensorLike | None = None,
 ) -> TensorVariable:
-    """`x` limited to the bounds. On a bound, `x` gets the gradient."""
+    """`x` limited to the bounds, under either pair of names. On a bound, `x` gets the gradient."""
+    if a_min is not None or a_max is not None:
+        if min is not None or max is not None:
+            raise ValueError("clip: the bounds are a_min and a_max, or min and max, but not both")
+        min, max = a_min, a_max
     x = as_tensor_variable(x)
     if np.dtype(x.dtype).kind in "iu":  # A bound beyond the dtype's range limits nothing.
         limits = np.iinfo(x.dtype)
@@ -174,8 +184,8 @@ def clip(
     return raised if max is None else minimum(raised, max)
 
 
-def astype(x: TensorLike, dtype: DTypeLike, /) -> TensorVariable:
-    """`x` converted to a dtype."""
+def astype(x: TensorLike, dtype: DTypeLike, /, *, copy: bool = True) -> TensorVariable:
+    """`x` converted to a dtype. `copy` makes no difference, since a variable never changes."""
     return apply(_core.astype, x, dtype_name(dtype))
 
 
@@ -255,7 +265,7 @@ def nextafter(x: TensorLike, towards: TensorLike, /) -> TensorVariable:
     return astype(switch(equal(start, goal), start, moved), "float16")
 
 
-def round(x: TensorLike, decimals: SupportsIndex = 0) -> TensorVariable:
+def round(x: TensorLike, /, decimals: SupportsIndex = 0) -> TensorVariable:
     """`x` rounded to a number of decimal places, which may be negative. Ties go to even."""
     x, places = as_tensor_variable(x), operator.index(decimals)
     if np.dtype(x.dtype).kind in "iu":

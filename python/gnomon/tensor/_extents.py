@@ -135,9 +135,16 @@ def axes_of(name: str, x: TensorVariable, axis: AxisLike, added: int = 0) -> lis
     return axes
 
 
+def selected(x: TensorVariable, key: Any) -> TensorVariable:
+    """`x[key]` as the result of a function: `set_subtensor` cannot write through it into `x`."""
+    part = x[key]
+    part._subscript = None
+    return part
+
+
 def along(x: TensorVariable, axis: int, item: Any) -> TensorVariable:
     """`x` with a subscript on one axis."""
-    return x[(slice(None),) * axis + (item,)]
+    return selected(x, (slice(None),) * axis + (item,))
 
 
 def replaced(shape: Sequence[Extent], axis: int, *new: Extent) -> list[Extent]:

@@ -18,6 +18,7 @@ from gnomon.tensor._extents import (
     greatest,
     label,
     same,
+    selected,
     to_integers,
 )
 from gnomon.tensor._layout import dimshuffle, expand_dims, ravel, specify_broadcastable, squeeze
@@ -60,7 +61,7 @@ def inc_subtensor(part: TensorVariable, values: TensorLike) -> TensorVariable:
 
 
 def take(
-    x: TensorLike, indices: TensorLike, axis: SupportsIndex | None = None, *, mode: str = "raise"
+    x: TensorLike, /, indices: TensorLike, axis: SupportsIndex | None = None, *, mode: str = "raise"
 ) -> TensorVariable:
     """The elements at these positions along an axis, or of the flattened tensor.
 
@@ -82,7 +83,7 @@ def take(
 
 
 def take_along_axis(
-    x: TensorLike, indices: TensorLike, axis: SupportsIndex | None = -1
+    x: TensorLike, /, indices: TensorLike, axis: SupportsIndex | None = -1
 ) -> TensorVariable:
     """From each line of `x` along an axis, the elements that the same line of `indices` names."""
     x, indices = ravel(x) if axis is None else as_tensor_variable(x), as_tensor_variable(indices)
@@ -95,7 +96,7 @@ def take_along_axis(
         indices if i == position else dimshuffle(arange(n), [0, *[None] * (x.ndim - 1 - i)])
         for i, n in enumerate(extents(x))
     )
-    return x[tuple(key)]
+    return selected(x, tuple(key))
 
 
 def _write(builder: Callable[..., _core.Var], part: object, values: TensorLike) -> TensorVariable:
@@ -103,6 +104,9 @@ def _write(builder: Callable[..., _core.Var], part: object, values: TensorLike) 
         raise TypeError(f"{builder.__name__}: the first argument must have the form x[key]")
     x, items, new_axes, mask = part._subscript
     new = to_handle(values, weak=True)
+    extra = max(new.rank - part.ndim, 0)
+    if builder is _core.set_subtensor and extra and all(n == 1 for n in new.shape[:extra]):
+        new = _core.dimshuffle(new, list(range(extra, new.rank)))  # As NumPy's assignment does.
     if mask is not None and new.rank <= x.ndim - mask.ndim:
         # Every chosen place gets the same values, so no shape need depend on the mask's elements.
         everywhere = result(builder(x._var, [Ellipsis], new), [part, values])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -27,6 +27,7 @@ __all__ = [
     "expand_dims",
     "matrix_transpose",
     "moveaxis",
+    "permute_dims",
     "ravel",
     "reshape",
     "shape",
@@ -40,7 +41,7 @@ __all__ = [
 _NEW_AXIS = -1
 
 
-def shape(x: TensorLike) -> TensorVariable:
+def shape(x: TensorLike, /) -> TensorVariable:
     """The extents of `x`, as an int64 vector."""
     return apply(_core.shape, x)
 
@@ -73,7 +74,7 @@ def dimshuffle(x: TensorLike, order: Sequence[SupportsIndex | None]) -> TensorVa
     return apply(_core.dimshuffle, x, [_NEW_AXIS if axis is None else axis for axis in order])
 
 
-def transpose(x: TensorLike, axes: Sequence[SupportsIndex] | None = None) -> TensorVariable:
+def transpose(x: TensorLike, /, axes: Sequence[SupportsIndex] | None = None) -> TensorVariable:
     """`x` with its axes in this order, or else reversed."""
     x = as_tensor_variable(x)
     if axes is None:
@@ -83,15 +84,25 @@ def transpose(x: TensorLike, axes: Sequence[SupportsIndex] | None = None) -> Ten
     return dimshuffle(x, normalize_axis_tuple([to_axis(axis) for axis in axes], x.ndim))
 
 
-def reshape(x: TensorLike, shape: Any) -> TensorVariable:
-    """The elements of `x` in C order, under a shape in which one extent may be -1."""
+permute_dims = transpose
+
+
+def reshape(x: TensorLike, /, shape: Any, order: Literal["C", "F"] = "C") -> TensorVariable:
+    """The elements of `x` under a shape in which one extent may be -1.
+
+    They are read and placed by rows ('C') or by columns ('F').
+    """
+    if order not in ("C", "F"):
+        raise ValueError(f"the order is 'C' or 'F', not {order!r}: a variable has no memory layout")
     extents, operands = to_extents(shape)
+    if order == "F":
+        return transpose(result(_core.reshape(transpose(x)._var, extents[::-1]), [x, *operands]))
     return result(_core.reshape(to_handle(x), extents), [x, *operands])
 
 
-def ravel(x: TensorLike) -> TensorVariable:
-    """The elements of `x` in C order, as a vector."""
-    return reshape(x, -1)
+def ravel(x: TensorLike, /, order: Literal["C", "F"] = "C") -> TensorVariable:
+    """The elements of `x` as a vector, by rows ('C') or by columns ('F')."""
+    return reshape(x, -1, order)
 
 
 def matrix_transpose(x: TensorLike, /) -> TensorVariable:
@@ -102,7 +113,7 @@ def matrix_transpose(x: TensorLike, /) -> TensorVariable:
     return swapaxes(x, -1, -2)
 
 
-def swapaxes(x: TensorLike, axis1: SupportsIndex, axis2: SupportsIndex) -> TensorVariable:
+def swapaxes(x: TensorLike, /, axis1: SupportsIndex, axis2: SupportsIndex) -> TensorVariable:
     """`x` with two axes exchanged."""
     x = as_tensor_variable(x)
     first, second = axis_of("swapaxes", x, axis1), axis_of("swapaxes", x, axis2)
@@ -111,7 +122,7 @@ def swapaxes(x: TensorLike, axis1: SupportsIndex, axis2: SupportsIndex) -> Tenso
     return dimshuffle(x, order)
 
 
-def moveaxis(x: TensorLike, source: AxisLike, destination: AxisLike) -> TensorVariable:
+def moveaxis(x: TensorLike, /, source: AxisLike, destination: AxisLike) -> TensorVariable:
     """`x` with some axes in new places, and the others in the order that they had."""
     x = as_tensor_variable(x)
     if source is None or destination is None:
@@ -124,7 +135,7 @@ def moveaxis(x: TensorLike, source: AxisLike, destination: AxisLike) -> TensorVa
     return dimshuffle(x, [placed[i] if i in placed else next(others) for i in range(x.ndim)])
 
 
-def expand_dims(x: TensorLike, axis: AxisLike) -> TensorVariable:
+def expand_dims(x: TensorLike, /, axis: AxisLike) -> TensorVariable:
     """`x` with new axes, which broadcast, at these places of the result."""
     x = as_tensor_variable(x)
     if (given := to_axes(axis)) is None:
@@ -133,7 +144,7 @@ def expand_dims(x: TensorLike, axis: AxisLike) -> TensorVariable:
     return dimshuffle(x, [None if i in places else next(old) for i in range(x.ndim + len(given))])
 
 
-def squeeze(x: TensorLike, axis: AxisLike = None) -> TensorVariable:
+def squeeze(x: TensorLike, /, axis: AxisLike = None) -> TensorVariable:
     """`x` without these axes of extent 1, or else without those that its type says are so."""
     x = as_tensor_variable(x)
     dropped = axes_of("squeeze", x, axis)

@@ -1,7 +1,7 @@
 """Products of vectors and matrices."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 from gnomon import _core
 from gnomon.tensor._arrange import repeat, tile
@@ -9,6 +9,7 @@ from gnomon.tensor._create import as_tensor_variable
 from gnomon.tensor._extents import (
     Extent,
     axes_of,
+    axis_of,
     checked,
     extents,
     items_of,
@@ -17,11 +18,11 @@ from gnomon.tensor._extents import (
     same,
     to_count,
 )
-from gnomon.tensor._layout import dimshuffle, expand_dims, ravel, reshape
+from gnomon.tensor._layout import dimshuffle, expand_dims, moveaxis, ravel, reshape
 from gnomon.tensor._operands import TensorLike, result, to_handle
 from gnomon.tensor._variable import TensorVariable
 
-__all__ = ["dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot"]
+__all__ = ["dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 
 
 def dot(a: TensorLike, b: TensorLike) -> TensorVariable:
@@ -37,6 +38,17 @@ def matmul(a: TensorLike, b: TensorLike, /) -> TensorVariable:
 def vdot(a: TensorLike, b: TensorLike, /) -> TensorVariable:
     """The sum of products of two tensors, both flattened."""
     return dot(ravel(a), ravel(b))
+
+
+def vecdot(a: TensorLike, b: TensorLike, /, *, axis: SupportsIndex = -1) -> TensorVariable:
+    """The sum of products along one axis of each, with the other axes broadcast."""
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    message = f"vecdot: {label(a)} and {label(b)} differ in extent along axis {axis}"
+    a, b = (moveaxis(x, axis_of("vecdot", x, axis), -1) for x in (a, b))
+    a = checked(a, same(extents(a)[-1], extents(b)[-1]), message)
+    dtype = (a * b).dtype
+    wide = a.astype("float32") if dtype == "float16" else a
+    return (wide * b).sum(-1).astype(dtype)
 
 
 def inner(a: TensorLike, b: TensorLike, /) -> TensorVariable:

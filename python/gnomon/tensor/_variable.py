@@ -140,19 +140,21 @@ class TensorVariable(Variable):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **kwargs: Any) -> Any:
         name = {"absolute": "abs"}.get(ufunc.__name__, ufunc.__name__)
-        if method != "__call__" or kwargs or name not in gnomon.tensor.__all__:
+        unknown = kwargs.keys() - ({"axis"} if name == "vecdot" else set())
+        if method != "__call__" or unknown or name not in gnomon.tensor.__all__:
             return NotImplemented
-        return getattr(gnomon.tensor, name)(*operands)
+        return getattr(gnomon.tensor, name)(*operands, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         modules = {"numpy": gnomon.tensor, "numpy.linalg": gnomon.tensor.linalg}
         module = modules.get(function.__module__)
-        if module is None or function.__name__ not in module.__all__:
+        name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
+        if module is None or name not in module.__all__:
             return NotImplemented
-        return getattr(module, function.__name__)(*args, **kwargs)
+        return getattr(module, name)(*args, **kwargs)
 
-    def astype(self, dtype: DTypeLike) -> TensorVariable:
-        return gnomon.tensor.astype(self, dtype)
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> TensorVariable:
+        return gnomon.tensor.astype(self, dtype, copy=copy)
 
     def clip(self, min: TensorLike | None = None, max: TensorLike | None = None) -> TensorVariable:
         return gnomon.tensor.clip(self, min, max)
@@ -170,14 +172,14 @@ class TensorVariable(Variable):
         reverses = not axes or axes[0] is None
         return gnomon.tensor.transpose(self, None if reverses else _unpacked(axes))
 
-    def reshape(self, *shape: Any) -> TensorVariable:
-        return gnomon.tensor.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, order: Literal["C", "F"] = "C") -> TensorVariable:
+        return gnomon.tensor.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
-    def ravel(self) -> TensorVariable:
-        return gnomon.tensor.ravel(self)
+    def ravel(self, order: Literal["C", "F"] = "C") -> TensorVariable:
+        return gnomon.tensor.ravel(self, order)
 
-    def flatten(self) -> TensorVariable:
-        return gnomon.tensor.ravel(self)
+    def flatten(self, order: Literal["C", "F"] = "C") -> TensorVariable:
+        return gnomon.tensor.ravel(self, order)
 
     def sum(
         self, axis: AxisLike = None, dtype: DTypeLike | None = None, keepdims: bool = False
@@ -219,8 +221,11 @@ class TensorVariable(Variable):
         *,
         ddof: TensorLike = 0,
         keepdims: bool = False,
+        correction: TensorLike | None = None,
     ) -> TensorVariable:
-        return gnomon.tensor.var(self, axis, dtype, ddof=ddof, keepdims=keepdims)
+        return gnomon.tensor.var(
+            self, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction
+        )
 
     def std(
         self,
@@ -229,8 +234,11 @@ class TensorVariable(Variable):
         *,
         ddof: TensorLike = 0,
         keepdims: bool = False,
+        correction: TensorLike | None = None,
     ) -> TensorVariable:
-        return gnomon.tensor.std(self, axis, dtype, ddof=ddof, keepdims=keepdims)
+        return gnomon.tensor.std(
+            self, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction
+        )
 
     def cumsum(
         self, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None

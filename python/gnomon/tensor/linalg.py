@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gnomon import _core
 from gnomon.tensor._create import arange, as_tensor_variable, concatenate, zeros_like
+from gnomon.tensor._extents import selected
 from gnomon.tensor._layout import transpose
 from gnomon.tensor._operands import (
     AxisLike,
@@ -32,6 +33,7 @@ __all__ = [
     "inv",
     "lstsq",
     "matrix_power",
+    "matrix_rank",
     "norm",
     "pinv",
     "qr",
@@ -39,6 +41,7 @@ __all__ = [
     "solve",
     "solve_triangular",
     "svd",
+    "svdvals",
     "tensorinv",
     "tensorsolve",
 ]
@@ -194,6 +197,33 @@ def svd(
     return factors if compute_uv else factors.S
 
 
+def svdvals(x: TensorLike, /) -> TensorVariable:
+    """The descending singular values."""
+    return svd(x, compute_uv=False)
+
+
+def matrix_rank(
+    A: TensorLike,
+    tol: TensorLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: TensorLike | None = None,
+) -> TensorVariable:
+    """How many singular values exceed `tol`, or `rtol` times the greatest.
+
+    By default that ratio is the dtype's epsilon times the longer side.
+    """
+    if tol is not None and rtol is not None:
+        raise ValueError("matrix_rank: tol and rtol cannot both be given")
+    a = _floating(A)
+    if a.ndim < 2:
+        return a.any().astype("int64")
+    values = svd(a, compute_uv=False, hermitian=hermitian)
+    if tol is None:
+        tol = values[..., :1].sum(-1) * (_working_precision(a) if rtol is None else rtol)
+    return (values > as_tensor_variable(tol)[..., None]).sum(-1)
+
+
 def pinv(
     a: TensorLike,
     rcond: TensorLike | None = None,
@@ -235,8 +265,10 @@ def lstsq(
     rank = (values > values[..., :1].sum(-1, keepdims=True) * cutoff).sum(-1, "int32")
     rows, columns = a.shape[-2], a.shape[-1]
     has_residuals = (rank >= columns).all() & (rows > columns)
-    residuals = ((a @ x - sides) ** 2).sum(-2)[..., : has_residuals * sides.shape[-1]]
-    x = x[..., 0] if b.ndim == 1 else x
+    residuals = selected(
+        ((a @ x - sides) ** 2).sum(-2), (..., slice(has_residuals * sides.shape[-1]))
+    )
+    x = selected(x, (..., 0)) if b.ndim == 1 else x
     return x.astype(dtype), residuals.astype(dtype), rank, values.astype(dtype)
 
 
@@ -320,7 +352,7 @@ def _matrix_norm(x: TensorVariable, order: float | str, axes: Sequence[int]) -> 
         raise ValueError(f"norm: {order!r} is not an order for matrices")
     if abs(order) == 2:
         values = svd(x, compute_uv=False)
-        return values[..., :1].sum(-1) if order > 0 else values[..., -1]
+        return values[..., :1].sum(-1) if order > 0 else selected(values, (..., -1))
     sums = abs(x).sum(-2 if abs(order) == 1 else -1)
     return _greatest(sums, -1) if order > 0 else sums.min(-1)
 

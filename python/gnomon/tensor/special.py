@@ -18,6 +18,7 @@ __all__ = [
     "erfc",
     "erfcx",
     "erfinv",
+    "expit",
     "gamma",
     "gammainc",
     "gammaincc",
@@ -26,9 +27,16 @@ __all__ = [
     "i1",
     "log_softmax",
     "logit",
+    "logsumexp",
     "polygamma",
+    "softmax",
     "xlogy",
 ]
+
+
+def _floating(x: TensorLike) -> TensorVariable:
+    x = as_tensor_variable(x)
+    return x if np.dtype(x.dtype).kind == "f" else x.astype("float64")
 
 
 def erf(x: TensorLike, /) -> TensorVariable:
@@ -68,9 +76,8 @@ def digamma(x: TensorLike, /) -> TensorVariable:
 
 def polygamma(n: TensorLike, x: TensorLike) -> TensorVariable:
     """The derivative of `digamma` of order `n`, a whole number that does not affect the dtype."""
-    x = as_tensor_variable(x)
-    dtype = x.dtype if np.dtype(x.dtype).kind == "f" else "float64"
-    return elemwise("polygamma", as_tensor_variable(n).astype(dtype), x)
+    x = _floating(x)
+    return elemwise("polygamma", as_tensor_variable(n).astype(x.dtype), x)
 
 
 def gammainc(a: TensorLike, x: TensorLike, /) -> TensorVariable:
@@ -109,14 +116,29 @@ def i1(x: TensorLike, /) -> TensorVariable:
     return elemwise("bessel_i", 1, x)
 
 
+def expit(x: TensorLike, /) -> TensorVariable:
+    """`1 / (1 + exp(-x))`, the inverse of `logit`."""
+    return elemwise("sigmoid", _floating(x))
+
+
 def logit(p: TensorLike, /) -> TensorVariable:
-    """`log(p / (1 - p))`, the inverse of `nnet.sigmoid`."""
+    """`log(p / (1 - p))`, the inverse of `expit`."""
     return elemwise("logit", p)
 
 
 def xlogy(x: TensorLike, y: TensorLike, /) -> TensorVariable:
     """`x * log(y)`, and 0 where `x` is 0 unless `y` is NaN."""
     return elemwise("xlogy", x, y)
+
+
+def softmax(x: TensorLike, axis: AxisLike = None) -> TensorVariable:
+    """`exp(x)` scaled to sum to 1 along some axes: by default all of them, as in SciPy."""
+    return apply(_core.softmax, _floating(x), to_axes(axis))
+
+
+def logsumexp(a: TensorLike, axis: AxisLike = None, *, keepdims: bool = False) -> TensorVariable:
+    """`log(sum(exp(a)))` along some axes, without overflow."""
+    return apply(_core.logsumexp, _floating(a), to_axes(axis), bool(keepdims))
 
 
 def log_softmax(x: TensorLike, axis: AxisLike = None) -> TensorVariable:
