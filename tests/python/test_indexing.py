@@ -194,7 +194,7 @@ def test_set_drops_leading_axes_of_extent_one():
 def test_the_result_of_a_function_is_not_a_subscript():
     rng = np.random.default_rng(0)
     for row in ROWS.values():
-        if row.name in ("split", "array_split", "unique"):  # These give subscripts of the operand.
+        if row.name in ("split", "array_split"):  # These give subscripts of the operand.
             continue
         inputs = [symbol(np.asarray(x.draw(rng, x.shape))) for x in row.operands]
         results = row.call(function_named(row.name), *inputs)

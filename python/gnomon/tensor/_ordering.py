@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from gnomon import _core
 from gnomon.tensor._create import as_tensor_variable, concatenate, ones_like, zeros
+from gnomon.tensor._extents import selected
 from gnomon.tensor._operands import TensorLike, apply, require, result, to_axis, to_handle
 from gnomon.tensor._type import dtype_name
 from gnomon.tensor._variable import TensorVariable, elemwise
@@ -159,7 +160,7 @@ def unique(
         ordered = source[order] if return_index or return_inverse else sort(source)
         starts = _run_starts(ordered, equal_nan)
         (firsts,) = nonzero(starts)
-        values = ordered[firsts]
+        values = selected(ordered, firsts)
     else:
         slices = x.dimshuffle(along, *(k for k in range(x.ndim) if k != along))
         rows = slices.reshape((slices.shape[0], slices.shape[1:].prod()))
@@ -167,11 +168,11 @@ def unique(
         order = argsort(keys)
         starts = _run_starts(keys[order], False) | elemwise("isnan", rows).any(axis=1)[order]
         (firsts,) = nonzero(starts)
-        values = x[(*[slice(None)] * along, order[firsts])]
+        values = selected(x, (*[slice(None)] * along, order[firsts]))
 
     results = [values]
     if return_index:
-        results.append(order[firsts])
+        results.append(selected(order, firsts))
     if return_inverse:
         blank = zeros(order.shape[0], "int64")
         labels = _core.set_subtensor(blank._var, [order._var], (cumsum(starts) - 1)._var)
