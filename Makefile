@@ -16,6 +16,7 @@ test: build
 	$(BIN)/python -m pytest -q
 
 build: $(VENV)/ready
+	@echo "Building gnomon. The first build takes about five minutes on two cores."
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps --editable . \
 	  -C build-dir=$(BUILD) -C cmake.define.GNOMON_TESTS=ON -C cmake.define.GNOMON_WERROR=$(if $(CI),ON,OFF)
 

@@ -467,7 +467,9 @@ class RandomProgram:
     def update_for(self, variable):
         """A value of the variable's type: usually one made from it, as a training step's is."""
         for _ in range(6):
-            step = self.choose([self.step_continuous, self.step_gemm, self.step_write, self.step_set_view, None])
+            step = self.choose(
+                [self.step_continuous, self.step_gemm, self.step_write, self.step_set_view, None]
+            )
             value = self.attempt(step, variable) if step else self.choose(self.values + self.state)
             if value and (value.symbol.dtype, value.symbol.broadcastable) == (
                 variable.symbol.dtype,
