@@ -454,9 +454,11 @@ class RandomProgram:
             array[key] = b.array
             return T.set_subtensor(a.symbol[symbolic], b.symbol), array, max(a.error, b.error)
         places = np.arange(array.size).reshape(array.shape)[key]
+        wide = array.astype("float32" if array.dtype == "float16" else array.dtype)
         np.add.at(
-            array.reshape(-1), np.ravel(places), np.broadcast_to(b.array, np.shape(places)).ravel()
+            wide.reshape(-1), np.ravel(places), np.broadcast_to(b.array, np.shape(places)).ravel()
         )
+        array = wide.astype(array.dtype)
         error = a.error + 4 * b.error
         return (
             T.inc_subtensor(a.symbol[symbolic], b.symbol),

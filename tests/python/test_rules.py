@@ -162,12 +162,12 @@ def test_log_sum_exp_accepts_infinities_and_nothing(mode):
     assert_array_equal(f(np.zeros((2, 0))), [-np.inf, -np.inf])
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint32", "int32"])
+@pytest.mark.parametrize("dtype", ["uint16", "int16", "uint32", "int32"])
 def test_stabilising_does_not_negate_an_integer_in_its_own_dtype(dtype):
     def forms(m, n):
         return [1 / (1 + m.exp(n)), m.log(sigmoid(m, n))]
 
-    values = np.array([0, 1, 5, 60, -128]).astype(dtype)
+    values = np.array([0, 1, 5, 60, -(2**15)]).astype(dtype)
     results = evaluate(lambda n: forms(T, n), values)
     for actual, expected in zip(results, quietly(forms, np, values / 1), strict=True):
         assert_allclose(actual, expected, rtol=1e-6, atol=1e-15)

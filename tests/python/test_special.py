@@ -55,8 +55,18 @@ def agrees(name, *arrays, rtol, atol=1e-300):
     assert_allclose(actual.astype(float), quietly(exact.astype, dtype).astype(float), rtol, atol)
 
 
+COMPOSED = ["expit", "log_softmax", "logsumexp", "softmax"]
+
+
+@pytest.mark.parametrize("name", COMPOSED)
+def test_composed_functions_match_scipy_where_the_plain_formula_overflows(name):
+    for x in ([-700.0, -30, 0, 1e-9, 2], [1e3, 999, -1e3], [-1e300, -1e300]):
+        x = np.array(x)
+        assert_allclose(evaluate(getattr(special, name), x), getattr(sp, name)(x), 1e-13, 1e-300)
+
+
 def test_the_tables_cover_the_module():
-    assert sorted([*ARITY, "log_softmax"]) == special.__all__
+    assert sorted([*ARITY, *COMPOSED]) == special.__all__
 
 
 @for_each_float
@@ -214,6 +224,9 @@ SMOOTH = {name: (getattr(special, name), SPREAD) for name in UNARY} | {
     "betainc": (lambda x: special.betainc([0.5, 1, 2, 3.5], [3, 1, 0.4, 2], x), INSIDE),
     "betaln": (special.betaln, SPREAD, [2.1, 0.7, 15, 3]),
     "xlogy": (special.xlogy, [0, -1, 2, 0.5], INSIDE),
+    "expit": (special.expit, SPREAD),
+    "softmax": (lambda x: special.softmax(x) ** 2, SPREAD),
+    "logsumexp": (lambda x: special.logsumexp(x) ** 2, SPREAD),
     "log_softmax": (lambda x: special.log_softmax(x) ** 2, SPREAD),
 }
 
