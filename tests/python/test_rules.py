@@ -169,8 +169,8 @@ def test_stabilising_does_not_negate_an_integer_in_its_own_dtype(dtype):
 
     values = np.array([0, 1, 5, 60, -(2**15)]).astype(dtype)
     results = evaluate(lambda n: forms(T, n), values)
-    for actual, expected in zip(results, quietly(forms, np, values / 1), strict=True):
-        assert_allclose(actual, expected, rtol=1e-6, atol=1e-15)
+    exact = [scipy.special.expit(values / -1.0), scipy.special.log_expit(values / 1)]
+    assert_allclose(results, exact, rtol=1e-6, atol=1e-15)
 
 
 def test_algebra_keeps_nan_infinity_and_the_sign_of_zero():
