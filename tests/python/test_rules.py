@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gnomon
 import gnomon.tensor as T
 from gnomon import Mode
-from helpers import assert_close, assert_same, check, compile_for, evaluate, normal, quietly
+from helpers import assert_close, assert_same, check, compile_for, evaluate, normal
 
 
 def sigmoid(m, x):
