@@ -27,8 +27,6 @@ class Scatter final : public OpBase<Scatter> {
   explicit Scatter(Write write) : write_(write) {}
   auto fields() const { return std::tuple{write_}; }
 
-  Write write() const { return write_; }
-
   std::string details() const override { return write_ == Write::set ? "set" : "inc"; }
   Types infer(Inputs in) const override;
   Shapes shape(Inputs in) const override;

@@ -17,7 +17,6 @@ struct Slice {
 struct Cut {
   bool position = false, start = false, stop = false, step = false;
 
-  bool is_whole() const { return !position && !start && !stop && !step; }
   auto fields() const { return std::tuple{position, start, stop, step}; }
   bool operator==(const Cut&) const = default;
 };
@@ -63,8 +62,6 @@ class IncSubtensor final : public OpBase<IncSubtensor> {
 
   IncSubtensor(Write write, std::vector<Cut> cuts) : write_(write), cuts_(std::move(cuts)) {}
   auto fields() const { return std::tie(write_, cuts_); }
-
-  Write write() const { return write_; }
 
   std::string details() const override;
   Types infer(Inputs in) const override;
